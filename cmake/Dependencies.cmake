@@ -1,0 +1,11 @@
+find_package(Threads REQUIRED)
+find_package(TBB 2021 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+if(LLVM_VERSION_MAJOR LESS 22)
+  message(FATAL_ERROR "Jitney needs LLVM 22 or newer, and found ${LLVM_PACKAGE_VERSION} in ${LLVM_DIR}")
+endif()
+llvm_map_components_to_libnames(JITNEY_LLVM_LIBRARIES orcjit orcdebugging ${LLVM_NATIVE_ARCH}codegen)

@@ -1,0 +1,49 @@
+# Each layer sees the headers of the layers below it and no others: its include path is a folder that holds
+# one link, to the layer itself, and linking passes those folders upwards.
+function(jitney_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name}/*.cpp)
+  set(headers ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${headers}/${name} SYMBOLIC)
+  add_library(jitney_${name}_layer STATIC ${sources})
+  target_include_directories(jitney_${name}_layer PUBLIC ${headers} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(jitney_${name}_layer PUBLIC ${ARGN})
+endfunction()
+
+jitney_layer(runtime fmt::fmt Threads::Threads)
+jitney_layer(cache jitney_runtime_layer)
+jitney_layer(kernels jitney_runtime_layer)
+jitney_layer(jit jitney_kernels_layer jitney_cache_layer)
+
+target_link_libraries(jitney_runtime_layer PRIVATE TBB::tbb)
+target_include_directories(jitney_cache_layer SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(jitney_jit_layer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
+target_link_libraries(jitney_jit_layer PRIVATE ${JITNEY_LLVM_LIBRARIES})
+
+# Cached kernels are keyed by the sources that generate them.
+file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS
+     ${PROJECT_SOURCE_DIR}/kernels/* ${PROJECT_SOURCE_DIR}/jit/llvm/*)
+list(APPEND generator_sources ${PROJECT_SOURCE_DIR}/runtime/plan.h ${PROJECT_SOURCE_DIR}/runtime/arithmetic.h
+     ${PROJECT_SOURCE_DIR}/include/jitney/dtype.h)
+set(source_hash ${PROJECT_BINARY_DIR}/generated/source_hash.cpp)
+add_custom_command(
+  OUTPUT ${source_hash}
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${generator_sources}" -DOUTPUT=${source_hash}
+          -P ${PROJECT_SOURCE_DIR}/cmake/SourceHash.cmake
+  DEPENDS ${generator_sources} ${PROJECT_SOURCE_DIR}/cmake/SourceHash.cmake
+  COMMENT "Hashing the generators' sources"
+  VERBATIM)
+target_sources(jitney_jit_layer PRIVATE ${source_hash})
+
+add_library(jitney SHARED $<TARGET_OBJECTS:jitney_runtime_layer> $<TARGET_OBJECTS:jitney_cache_layer>
+                          $<TARGET_OBJECTS:jitney_kernels_layer> $<TARGET_OBJECTS:jitney_jit_layer>)
+add_library(jitney::jitney ALIAS jitney)
+target_compile_features(jitney PUBLIC cxx_std_20)
+target_include_directories(jitney PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(jitney PRIVATE fmt::fmt TBB::tbb Threads::Threads ${JITNEY_LLVM_LIBRARIES})
+# A second LLVM with visible symbols aborts the host at load. Workers may outlive a dlclose, hence nodelete.
+target_link_options(jitney PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--gc-sections LINKER:--as-needed
+  LINKER:-z,nodelete)
+set_target_properties(jitney PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                        LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)

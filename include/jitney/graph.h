@@ -1,0 +1,77 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jitney/arguments.h"
+#include "jitney/options.h"
+#include "jitney/stats.h"
+
+namespace jitney {
+
+namespace runtime {
+class GraphState;
+}
+
+/// A declared axis: a fixed size, or free (-1) and perhaps named.
+struct Axis {
+  int64_t size = -1;
+  std::string name;
+};
+
+/// What a graph declares about an input or output. A traced function declares names alone.
+struct TensorInfo {
+  std::string name;
+  std::optional<DType> dtype;
+  std::optional<std::vector<Axis>> axes;
+  /// An input that a call may leave out.
+  bool has_default = false;
+};
+
+/// A model or a traced function. Copies share one graph, which any number of threads may run at once.
+class JITNEY_API Graph {
+ public:
+  /// No graph: using it throws `closed`.
+  Graph() = default;
+  explicit Graph(std::shared_ptr<runtime::GraphState> state) : state_(std::move(state)) {}
+
+  /// Inputs with a default come last.
+  const std::vector<TensorInfo>& inputs() const;
+  /// Empty for a traced function, whose outputs are known once it has run and are named "0", "1", ...
+  const std::vector<TensorInfo>& outputs() const;
+  Stats stats() const;
+
+  /// Calls this graph inside a traced function; both compile as one.
+  Results<Value> operator()(const Arguments<Value>& inputs) const;
+
+  /// For Jitney's own use.
+  const std::shared_ptr<runtime::GraphState>& state() const;
+
+ private:
+  std::shared_ptr<runtime::GraphState> state_;
+};
+
+/// Runs a graph, first tracing and compiling it if these shapes are new.
+JITNEY_API Outputs run(const Graph& graph, const Inputs& inputs, const RunOptions& options = {});
+
+/// Runs a graph into the caller's tensors, one for each output, of exactly the right types. An output may
+/// share memory with an input. With a cached plan, a call that runs on one thread allocates nothing.
+JITNEY_API void run_into(const Graph& graph, std::span<const Argument<Tensor>> inputs,
+                         std::span<const Tensor> outputs, const RunOptions& options = {});
+
+inline void run_into(const Graph& graph, const Inputs& inputs, std::span<const Tensor> outputs,
+                     const RunOptions& options = {}) {
+  run_into(graph, inputs.list(), outputs, options);
+}
+
+inline void run_into(const Graph& graph, std::initializer_list<Argument<Tensor>> inputs,
+                     std::initializer_list<Tensor> outputs, const RunOptions& options = {}) {
+  run_into(graph, std::span(inputs.begin(), inputs.size()), std::span(outputs.begin(), outputs.size()),
+           options);
+}
+
+}  // namespace jitney

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jitney {
+
+enum class Specialize {
+  /// Sizes are passed at launch, so that a new shape rarely compiles anything.
+  automatic,
+  /// Every size is baked into the kernels. The results have the same bits.
+  exact,
+};
+
+/// What a call may do for shapes that have no plan yet. A refusal is `not_prepared`; `prepare` is exempt.
+enum class Strict { off, no_compile, no_trace };
+
+/// How a graph is compiled and run. An option set here wins over its environment variable.
+struct Options {
+  /// The most threads that one call uses. 0: JITNEY_THREADS, or the CPUs that the process may use.
+  int threads = 0;
+  /// "cpu", or "cpu:LEVEL" with x86-64, x86-64-v3, x86-64-v4 or neon. No level: JITNEY_CPU, or the host's.
+  std::vector<std::string> targets = {"cpu"};
+  /// "f32" computes in the graph's own types, and is the only precision so far.
+  std::string precision = "f32";
+  Specialize specialize = Specialize::automatic;
+  Strict strict = Strict::off;
+  /// Plans kept in memory, least recently used first. Prepared plans are pinned and not counted.
+  int max_plans = 256;
+
+  /// Whether kernels are read from and written to disk. JITNEY_CACHE_DIR=off switches that off too.
+  bool disk_cache = true;
+  /// Empty: JITNEY_CACHE_DIR, or jitney/ in the XDG cache folder.
+  std::filesystem::path cache_dir = {};
+  /// Read-only caches that are searched after `cache_dir`. Empty: JITNEY_CACHE_LAYERS, split at colons.
+  std::vector<std::filesystem::path> cache_layers = {};
+  /// Bytes on disk. 0: JITNEY_CACHE_LIMIT, or 256 MiB.
+  int64_t cache_limit = 0;
+  /// Entries on disk.
+  int64_t cache_max_entries = 20000;
+
+  /// Names from `pass_names()` to leave out.
+  std::vector<std::string> disabled_passes = {};
+  /// Receives each stage of a plan's construction as text: "trace", each pass, each "kernel", and "plan".
+  std::function<void(std::string_view stage, std::string_view text)> observer = {};
+  /// Receives, on any thread, why a call traced or compiled (topic "cache") and warnings (topic "warning").
+  /// Without it, the topics that JITNEY_LOG lists go to standard error.
+  std::function<void(std::string_view topic, std::string_view message)> log = {};
+};
+
+/// Stops the calls that were given it, from any thread. Copies share one flag.
+class Cancellation {
+ public:
+  void cancel() const { flag_->store(true); }
+  bool cancelled() const { return flag_->load(); }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> flag_ = std::make_shared<std::atomic<bool>>(false);
+};
+
+/// Limits on one call. It ends with `cancelled` or `deadline` once the work in hand is done.
+struct RunOptions {
+  std::optional<Cancellation> cancellation = {};
+  std::optional<std::chrono::steady_clock::time_point> deadline = {};
+};
+
+}  // namespace jitney

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "jitney/graph.h"
+
+namespace jitney {
+
+/// One step of a plan, and what it cost.
+struct StepProfile {
+  /// The name that the kernel has in perf and gdb.
+  std::string kernel;
+  /// The model's nodes that were fused into it.
+  std::vector<std::string> sources;
+  /// The median over the runs.
+  double seconds = 0;
+  /// The arithmetic of the direct method, and the bytes of the operands and the result.
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// Runs a graph `runs` times, timing each step.
+JITNEY_API std::vector<StepProfile> profile(const Graph& graph, const Inputs& inputs, int runs = 20);
+
+/// What this machine sustains on the threads and CPU level of some options.
+struct MachinePeaks {
+  double flops_per_second = 0;
+  /// Of a copy that is far larger than the caches, counting the bytes read and those written.
+  double bytes_per_second = 0;
+};
+
+/// Takes about a second.
+JITNEY_API MachinePeaks measure_peaks(const Options& options = {});
+
+}  // namespace jitney

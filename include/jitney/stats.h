@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "jitney/api.h"
+
+namespace jitney {
+
+/// Counters of a graph or of the process. Reading them never blocks a call.
+struct Stats {
+  int64_t calls = 0;
+  int64_t plans_built = 0;
+  int64_t plan_hits = 0;
+  int64_t plans_evicted = 0;
+
+  /// Where the distinct kernels of each new plan came from.
+  int64_t kernels_compiled = 0;
+  int64_t memory_hits = 0;
+  int64_t disk_hits = 0;
+  /// Disk entries that were damaged or untrusted, and entries removed to keep the cache's bounds.
+  int64_t disk_rejected = 0;
+  int64_t disk_evicted = 0;
+
+  /// Steps of the plans built, by kind.
+  int64_t map_steps = 0;
+  int64_t row_steps = 0;
+  int64_t contraction_steps = 0;
+  int64_t attention_steps = 0;
+  int64_t depthwise_steps = 0;
+  int64_t winograd_steps = 0;
+
+  /// Time by phase, summed over threads. Tracing includes the passes and planning.
+  double read_seconds = 0;
+  double hash_seconds = 0;
+  double trace_seconds = 0;
+  double compile_seconds = 0;
+  double link_seconds = 0;
+  double pack_seconds = 0;
+
+  /// Live memory. Graphs share weights and code, so a graph reports the process's figures for those.
+  int64_t weight_bytes = 0;
+  int64_t arena_bytes = 0;
+  int64_t code_bytes = 0;
+};
+
+/// The sums over every graph that this process has had.
+JITNEY_API Stats process_stats();
+
+}  // namespace jitney

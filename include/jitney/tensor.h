@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <vector>
+
+#include "jitney/dtype.h"
+#include "jitney/shape.h"
+
+namespace jitney {
+
+/// An element type and a shape.
+struct TensorType {
+  DType dtype = f32;
+  Shape shape;
+
+  int64_t bytes() const { return shape.elements() * size_of(dtype); }
+  bool operator==(const TensorType&) const = default;
+};
+
+/// "f32[2,3]".
+JITNEY_API std::string to_string(const TensorType& type);
+
+/// Dense, row-major data. Copies of a tensor share its elements; `clone` copies them.
+class JITNEY_API Tensor {
+ public:
+  /// An empty tensor, f32[0].
+  Tensor() : type_{f32, {0}} {}
+
+  static Tensor zeros(DType dtype, const Shape& shape);
+  static Tensor uninitialized(DType dtype, const Shape& shape);
+
+  /// Copies `values`, which must fill `shape` exactly.
+  template <std::ranges::sized_range Range, Element T = std::ranges::range_value_t<Range>>
+  static Tensor of(const Range& values, const Shape& shape) {
+    expect_count(shape, std::ranges::size(values));
+    Tensor tensor = uninitialized(dtype_of<T>, shape);
+    std::copy(std::ranges::begin(values), std::ranges::end(values), tensor.data<T>());
+    return tensor;
+  }
+  template <Element T>
+  static Tensor of(std::initializer_list<T> values, const Shape& shape) {
+    return of(std::span(values.begin(), values.size()), shape);
+  }
+  template <Element T>
+  static Tensor scalar(T value) {
+    return of({value}, {});
+  }
+
+  /// Borrows memory, aligned to its element size, that must outlive the tensor's use. If `owner` is given,
+  /// the tensor keeps it alive. A view of const memory is refused as an output.
+  static Tensor view(DType dtype, void* data, const Shape& shape, std::shared_ptr<const void> owner = {});
+  static Tensor view(DType dtype, const void* data, const Shape& shape,
+                     std::shared_ptr<const void> owner = {});
+  template <class T>
+    requires Element<std::remove_const_t<T>>
+  static Tensor view(T* data, const Shape& shape) {
+    return view(dtype_of<std::remove_const_t<T>>, data, shape);
+  }
+
+  const TensorType& type() const { return type_; }
+  DType dtype() const { return type_.dtype; }
+  const Shape& shape() const { return type_.shape; }
+  int64_t elements() const { return elements_; }
+  int64_t bytes() const { return elements_ * size_of(dtype()); }
+  bool writable() const { return writable_; }
+
+  void* raw() { return data_; }
+  const void* raw() const { return data_; }
+  /// What keeps the elements alive; null for a plain view.
+  const std::shared_ptr<const void>& owner() const { return owner_; }
+
+  /// The elements as `T`. Throws `invalid_input` if they have another type.
+  template <Element T>
+  T* data() {
+    expect_dtype(dtype_of<T>);
+    return static_cast<T*>(data_);
+  }
+  template <Element T>
+  const T* data() const {
+    expect_dtype(dtype_of<T>);
+    return static_cast<const T*>(data_);
+  }
+  template <Element T>
+  std::span<const T> values() const {
+    return {data<T>(), static_cast<size_t>(elements_)};
+  }
+  template <Element T>
+  std::vector<T> to_vector() const {
+    return {data<T>(), data<T>() + elements_};
+  }
+
+  Tensor clone() const;
+  /// The same elements, shared, under another shape.
+  Tensor reshaped(const Shape& shape) const;
+
+ private:
+  static void expect_count(const Shape& shape, size_t count);
+  void expect_dtype(DType wanted) const;
+
+  TensorType type_;
+  int64_t elements_ = 0;
+  void* data_ = nullptr;
+  std::shared_ptr<const void> owner_;
+  bool writable_ = true;
+};
+
+}  // namespace jitney

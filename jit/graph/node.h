@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "jit/graph/weight.h"
+#include "jitney/tensor.h"
+#include "kernels/scalar_op.h"
+
+namespace jitney::jit {
+
+using kernels::ScalarOp;
+
+/// A node's position in its Ir. A node comes after its inputs.
+using NodeId = int32_t;
+
+/// The primitives. Every operator is a composite of them.
+namespace prim {
+
+/// The input numbered `index` in the signature.
+struct Input {
+  int32_t index;
+  bool operator==(const Input&) const = default;
+};
+
+struct Constant {
+  std::shared_ptr<Weight> weight;
+  bool operator==(const Constant& other) const { return weight->hash() == other.weight->hash(); }
+};
+
+/// 0, 1, 2, ... as i64, of rank 1.
+struct Iota {
+  bool operator==(const Iota&) const = default;
+};
+
+/// A scalar op on inputs of the node's own shape.
+struct Map {
+  ScalarOp op;
+  bool operator==(const Map&) const = default;
+};
+
+/// Element `i` is element number `offset + dot(i, strides)` of the input, counted in row-major order.
+/// That covers reshape, transpose, slice, broadcast and sliding windows.
+struct View {
+  Shape strides;
+  int64_t offset = 0;
+  bool operator==(const View&) const = default;
+};
+
+/// The input, surrounded by one value: `before[axis]` of them in front, and behind what the shape leaves.
+struct Pad {
+  Shape before;
+  /// The value's bytes, in the node's type, zero-extended.
+  uint64_t fill = 0;
+  bool operator==(const Pad&) const = default;
+};
+
+struct Concat {
+  int32_t axis;
+  bool operator==(const Concat&) const = default;
+};
+
+/// Inputs: data, then k i64 indices of one shape, which index the data's first k axes and are known to be in
+/// range (see `wrap_index`). out[i..., rest...] = data[index_0[i...], ..., index_k-1[i...], rest...].
+struct Gather {
+  bool operator==(const Gather&) const = default;
+};
+
+/// Combines along the last axis, which it removes, with add, mul, min or max.
+struct Reduce {
+  ScalarOp op;
+  bool operator==(const Reduce&) const = default;
+};
+
+/// The running combination along the last axis, each element included in its own result.
+struct Scan {
+  ScalarOp op;
+  bool operator==(const Scan&) const = default;
+};
+
+/// a[batch..., m, k] times b[batch..., k, n], or times one b[k, n] for the whole batch. The result and `a`
+/// are f32, f64, or 32- or 64-bit integers. So is `b`, or it is f16 or bf16 beside f32.
+struct MatMul {
+  bool operator==(const MatMul&) const = default;
+};
+
+/// x[batch, channels, spatial...] with w[filters, channels / groups, window...], over 1 to 3 spatial axes,
+/// padded with zeros. The types are as for MatMul.
+struct Conv {
+  Shape strides;
+  Shape dilations;
+  Shape pads_before;
+  Shape pads_after;
+  int64_t groups = 1;
+  bool operator==(const Conv&) const = default;
+};
+
+}  // namespace prim
+
+using Primitive = std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::View, prim::Pad,
+                               prim::Concat, prim::Gather, prim::Reduce, prim::Scan, prim::MatMul, prim::Conv>;
+
+struct Node {
+  Primitive primitive;
+  TensorType type;
+  std::vector<NodeId> inputs;
+  int64_t elements = 0;
+  /// Whether it depends on no input of the graph.
+  bool is_static = false;
+  /// The model's node that it came from. The traced function owns the text.
+  std::string_view source = {};
+
+  template <class P>
+  const P* as() const {
+    return std::get_if<P>(&primitive);
+  }
+  template <class P>
+  bool is() const {
+    return std::holds_alternative<P>(primitive);
+  }
+  bool is_map(ScalarOp op) const { return is<prim::Map>() && as<prim::Map>()->op == op; }
+  DType dtype() const { return type.dtype; }
+  const Shape& shape() const { return type.shape; }
+};
+
+}  // namespace jitney::jit

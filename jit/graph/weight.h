@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "cache/hash.h"
+#include "jitney/tensor.h"
+
+namespace jitney::jit {
+
+/// An immutable constant, known by the hash of its contents. Equal weights are one object in the process.
+/// Safe to use from any thread.
+class Weight {
+ public:
+  /// Takes over `data`, which nobody may write afterwards, and hashes it.
+  static std::shared_ptr<Weight> adopt(Tensor data);
+  /// The weight that `compute` gives, which runs only if none with this `recipe` is alive.
+  static std::shared_ptr<Weight> derive(const cache::Hash& recipe, const std::function<Tensor()>& compute);
+
+  const TensorType& type() const { return type_; }
+  const cache::Hash& hash() const { return hash_; }
+
+  /// The elements in row-major order. After packing, this may have to rebuild them.
+  Tensor tensor();
+
+  using Transform = std::function<Tensor(const Tensor&)>;
+  /// The elements as `pack` arranges them, shared by all who ask with the same `key`. If there is an `unpack`
+  /// to reverse it, the packed form replaces the original.
+  Tensor packed(const cache::Hash& key, const Transform& pack, Transform unpack);
+
+  Weight(Tensor data, const cache::Hash& hash);
+
+ private:
+  /// A tensor that lives as long as some plan uses it.
+  struct WeakTensor {
+    TensorType type;
+    const void* data = nullptr;
+    std::weak_ptr<const void> owner;
+  };
+  Tensor find_or_make(const cache::Hash& key, const std::function<Tensor()>& make);
+  Tensor plain();
+
+  TensorType type_;
+  cache::Hash hash_;
+  std::mutex mutex_;
+  Tensor stored_;
+  Transform unpack_;  // empty while stored_ is the original
+  std::unordered_map<cache::Hash, WeakTensor> forms_;
+};
+
+}  // namespace jitney::jit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace jitney::runtime {
+
+/// Uninitialized memory, aligned to a cache line; large blocks lie on huge pages. Throws `out_of_memory`.
+std::shared_ptr<void> allocate(int64_t bytes);
+
+/// Gives the system back the freed pages that were being kept for reuse.
+void release_free_pages();
+
+}  // namespace jitney::runtime

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jitney/tensor.h"
+
+namespace jitney::runtime {
+
+/// Where a kernel reports an index that is out of range. It carries on with index 0.
+struct IndexFault {
+  /// One more than the position in Step::checks; 0 while there is no fault.
+  int64_t check = 0;
+  int64_t index = 0;
+  int64_t extent = 0;
+};
+
+/// Runs tasks [begin, end) of a step. `scratch` belongs to the calling thread.
+using KernelFunction = void (*)(void* const* buffers, const int64_t* integers, int64_t begin, int64_t end,
+                                std::byte* scratch, IndexFault* fault);
+
+/// Machine code, unmapped when the last plan and cache let go of it.
+struct Kernel {
+  std::string name;
+  KernelFunction entry = nullptr;
+  std::shared_ptr<void> code;
+};
+
+enum class StepKind : uint8_t { map, row, contraction, attention, depthwise, winograd };
+enum class Space : uint8_t { arena, input, output, constant };
+
+/// `offset` bytes into the arena, or into the input, output or constant numbered `index`.
+struct BufferRef {
+  Space space = Space::arena;
+  int32_t index = 0;
+  int64_t offset = 0;
+};
+
+inline constexpr size_t max_step_buffers = 32;
+
+struct Step {
+  StepKind kind = StepKind::map;
+  std::shared_ptr<const Kernel> kernel;
+  std::vector<BufferRef> buffers;
+  std::vector<int64_t> integers;
+  /// Independent pieces of work, and how many runs of them threads claim.
+  int64_t tasks = 1;
+  int32_t chunks = 1;
+
+  /// For each index check in the kernel, where the index comes from.
+  std::vector<std::string> checks;
+  /// Names of the model's nodes, which the plan's source owns.
+  std::vector<std::string_view> sources;
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// All that is needed to run a graph at one set of input types. Immutable, and shared by concurrent calls.
+struct Plan {
+  std::vector<TensorType> outputs;
+  std::shared_ptr<const std::vector<std::string>> output_names;
+  std::vector<Step> steps;
+  std::vector<Tensor> constants;
+  /// Keeps folded weights alive, so that later plans share them.
+  std::vector<std::shared_ptr<const void>> retained;
+  int64_t arena_bytes = 0;
+  /// For each thread.
+  int64_t scratch_bytes = 0;
+  /// The most threads that the plan can keep busy; 1 runs it inline.
+  int threads = 1;
+};
+
+std::string_view to_string(StepKind kind);
+std::string to_text(const Plan& plan);
+
+}  // namespace jitney::runtime

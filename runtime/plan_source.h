@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jitney/graph.h"
+#include "runtime/counters.h"
+#include "runtime/plan.h"
+#include "runtime/settings.h"
+
+namespace jitney::runtime {
+
+struct Signature {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+struct PlanRequest {
+  /// One for each input of the signature; none where the call leaves it to its default.
+  std::span<const std::optional<TensorType>> inputs;
+  const Settings& settings;
+  Counters& counters;
+  /// If not, a kernel that no cache has is `not_prepared`.
+  bool may_compile = true;
+  /// For compiling and packing. The plan itself is made for `settings.threads`.
+  int build_threads = 1;
+  const RunOptions& limits;
+};
+
+/// Where a graph's plans come from. Any number of threads may call it at once.
+class PlanSource {
+ public:
+  virtual ~PlanSource() = default;
+  virtual const Signature& signature() const = 0;
+  virtual std::shared_ptr<const Plan> build(const PlanRequest& request) const = 0;
+  /// Equal for sources that build equal plans from equal settings, so that graphs can share them.
+  /// Empty if that cannot be known.
+  virtual std::string identity() const = 0;
+};
+
+/// `counters` may already hold what loading cost.
+Graph make_graph(std::shared_ptr<const PlanSource> source, Settings settings,
+                 std::shared_ptr<Counters> counters);
+
+const std::shared_ptr<const PlanSource>& source_of(const Graph& graph);
+
+/// A call's argument, as far as checking it goes.
+struct ArgumentType {
+  std::string_view name;
+  TensorType type;
+};
+
+/// For each input of the signature, the position of its argument, or -1 for its default. Throws
+/// `invalid_input` for a missing, extra, repeated or misspelt input, or a wrong type or shape.
+std::vector<int> match_arguments(const Signature& signature, std::span<const ArgumentType> arguments);
+
+}  // namespace jitney::runtime
