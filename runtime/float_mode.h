@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace jitney::runtime {
+
+/// Gives this thread IEEE arithmetic (round to nearest, no flush to zero, no traps), and then its own back.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() {
+    if (saved_ != standard) write(standard);
+  }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() {
+    if (saved_ != standard) write(saved_);
+  }
+
+ private:
+#if defined(__x86_64__)
+  static constexpr uint64_t standard = 0x1f80;
+  static constexpr uint64_t status_flags = 0x3f;
+  static uint64_t read() { return _mm_getcsr() & ~status_flags; }
+  static void write(uint64_t mode) {
+    _mm_setcsr(static_cast<uint32_t>(mode | (_mm_getcsr() & status_flags)));
+  }
+#elif defined(__aarch64__)
+  static constexpr uint64_t standard = 0;
+  static uint64_t read() {
+    uint64_t mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+#error "Jitney runs on x86-64 and AArch64"
+#endif
+
+  uint64_t saved_ = read();
+};
+
+}  // namespace jitney::runtime

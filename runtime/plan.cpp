@@ -1,0 +1,37 @@
+#include "runtime/plan.h"
+
+#include <fmt/format.h>
+
+namespace jitney::runtime {
+namespace {
+
+std::string to_text(const BufferRef& buffer) {
+  constexpr std::string_view spaces[] = {"arena", "input", "output", "constant"};
+  std::string text(spaces[static_cast<int>(buffer.space)]);
+  if (buffer.space != Space::arena) text += std::to_string(buffer.index);
+  if (buffer.offset != 0 || buffer.space == Space::arena) text += fmt::format("+{}", buffer.offset);
+  return text;
+}
+
+}  // namespace
+
+std::string_view to_string(StepKind kind) {
+  constexpr std::string_view names[] = {"map", "row", "contraction", "attention", "depthwise", "winograd"};
+  return names[static_cast<int>(kind)];
+}
+
+std::string to_text(const Plan& plan) {
+  std::string text = fmt::format("plan: {} steps, {} threads, arena {} bytes, scratch {} bytes\n",
+                                 plan.steps.size(), plan.threads, plan.arena_bytes, plan.scratch_bytes);
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    std::vector<std::string> buffers;
+    buffers.reserve(step.buffers.size());
+    for (const BufferRef& buffer : step.buffers) buffers.push_back(to_text(buffer));
+    text += fmt::format("{}: {}({}) [{}] {} tasks in {} chunks\n", index, step.kernel->name,
+                        fmt::join(buffers, ", "), fmt::join(step.integers, " "), step.tasks, step.chunks);
+  }
+  return text;
+}
+
+}  // namespace jitney::runtime
