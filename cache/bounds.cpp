@@ -1,0 +1,110 @@
+#include "cache/bounds.h"
+
+#include <sys/file.h>
+
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+#include <thread>
+
+namespace jitney::cache {
+namespace {
+
+/// The ledger drifts when files are removed by hand or a writer dies, so the folder is counted daily.
+constexpr int64_t seconds_between_counts = 24 * 60 * 60;
+/// A stopped process may hold the lock for ever. After this many milliseconds, do without the ledger.
+constexpr int lock_attempts = 100;
+
+struct Tally {
+  CacheUsage used;
+  int64_t counted_at = 0;
+};
+
+/// A running total, shared between processes, so that a store need not list the folder. It is only a hint:
+/// without a sound one the folder is counted.
+class Ledger {
+ public:
+  explicit Ledger(const Folder& folder) : file_(folder.open_ledger()) {
+    for (int attempt = 0; file_ && attempt < lock_attempts; ++attempt) {
+      locked_ = flock(file_.descriptor(), LOCK_EX | LOCK_NB) == 0;
+      if (locked_ || errno != EWOULDBLOCK) break;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  // Closing would not do: a child of `fork` may hold the descriptor too.
+  ~Ledger() {
+    if (locked_) flock(file_.descriptor(), LOCK_UN);
+  }
+
+  std::optional<Tally> read() const {
+    if (!locked_) return std::nullopt;
+    const std::string bytes = file_.read(sizeof(Record));
+    if (bytes.size() != sizeof(Record)) return std::nullopt;
+    Record record;
+    std::memcpy(&record, bytes.data(), sizeof record);
+    const int64_t now = std::time(nullptr);
+    const bool fresh =
+        record.tally.counted_at <= now && record.tally.counted_at > now - seconds_between_counts;
+    if (!fresh || record.checksum != hash_bytes(&record.tally, sizeof(Tally))) return std::nullopt;
+    return record.tally;
+  }
+
+  void write(const Tally& tally) const {
+    const Record record{tally, hash_bytes(&tally, sizeof tally)};
+    if (locked_) file_.write({reinterpret_cast<const char*>(&record), sizeof record});
+  }
+
+ private:
+  struct Record {
+    Tally tally;
+    Hash checksum;
+  };
+
+  File file_;
+  bool locked_ = false;
+};
+
+bool fits(const CacheUsage& used, const CacheUsage& limit) {
+  return used.entries <= limit.entries && used.bytes <= limit.bytes;
+}
+
+/// Counts the folder and, if it is over `limit`, evicts down to `goal`.
+CacheUsage recount(const Folder& folder, const Ledger& ledger, const CacheUsage& limit,
+                   const CacheUsage& goal) {
+  folder.remove_stale_temporaries();
+  std::vector<Folder::Listing> entries = folder.list();
+  CacheUsage used{.entries = std::ssize(entries)};
+  for (const Folder::Listing& entry : entries) used.bytes += entry.bytes;
+
+  CacheUsage freed;
+  const CacheUsage& allowed = fits(used, limit) ? limit : goal;
+  for (; !fits(used, allowed); entries.pop_back()) {
+    const Folder::Listing& oldest = entries.back();
+    used = {used.entries - 1, used.bytes - oldest.bytes};
+    if (folder.remove(oldest.key)) freed = {freed.entries + 1, freed.bytes + oldest.bytes};
+  }
+  ledger.write({used, std::time(nullptr)});
+  return freed;
+}
+
+}  // namespace
+
+CacheUsage account_for_entry(const Folder& folder, int64_t bytes, const CacheUsage& limit) {
+  const Ledger ledger(folder);
+  if (std::optional<Tally> tally = ledger.read()) {
+    tally->used = {tally->used.entries + 1, tally->used.bytes + bytes};
+    if (fits(tally->used, limit)) {
+      ledger.write(*tally);
+      return {};
+    }
+  }
+  // A tenth is left free, so that a full cache is not listed again at the next store.
+  const CacheUsage goal{limit.entries - limit.entries / 10, std::max(bytes, limit.bytes - limit.bytes / 10)};
+  return recount(folder, ledger, limit, goal);
+}
+
+CacheUsage shrink_to(const Folder& folder, const CacheUsage& limit) {
+  return recount(folder, Ledger(folder), limit, limit);
+}
+
+}  // namespace jitney::cache

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cache/hash.h"
+#include "runtime/counters.h"
+#include "runtime/settings.h"
+
+namespace jitney::cache {
+
+/// Bytes on disk under their key, shared between threads and processes. Trouble with the disk never throws:
+/// it is a miss, and one warning for each folder. Making a store touches no file; it borrows its arguments.
+class DiskStore {
+ public:
+  DiskStore(const runtime::Settings& settings, runtime::Counters& counters)
+      : settings_(settings), counters_(counters) {}
+
+  /// Searches the cache's folder, then its read-only layers.
+  std::optional<std::string> load(const Hash& key) const;
+  /// `label` is for people who list the cache.
+  void store(const Hash& key, std::string_view label, std::string_view payload) const;
+  /// Rejects an entry that loaded, but proved to be of no use.
+  void discard(const Hash& key) const;
+
+ private:
+  std::optional<std::string> load_from(const std::filesystem::path& root, bool writable,
+                                       const Hash& key) const;
+  void warn_once(const std::filesystem::path& root, std::string_view problem) const;
+
+  const runtime::Settings& settings_;
+  runtime::Counters& counters_;
+};
+
+}  // namespace jitney::cache

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cache/hash.h"
+
+namespace jitney::cache {
+
+/// The contents of one file of the cache.
+struct Entry {
+  std::string label;
+  std::string payload;
+  /// Why the file is of no use; empty if it is sound.
+  std::string_view problem = {};
+};
+
+std::string encode_entry(const Hash& key, std::string_view label, std::string_view payload);
+
+/// Takes any bytes at all.
+Entry decode_entry(const Hash& key, std::string_view bytes);
+
+}  // namespace jitney::cache

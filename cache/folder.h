@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "cache/entry.h"
+#include "cache/file.h"
+#include "jitney/cache.h"
+
+namespace jitney::cache {
+
+/// The private folder, `kernels` under a cache's root, that holds one file for each entry. It is checked once
+/// it is open and used through its descriptor, so nobody can swap it afterwards. Failures throw
+/// std::system_error.
+class Folder {
+ public:
+  struct Listing {
+    Hash key;
+    int64_t bytes = 0;
+    std::chrono::system_clock::time_point last_used;
+  };
+  enum class Reading : uint8_t { counts_as_use, leaves_no_mark };
+
+  /// Nothing if it does not exist. Throws if someone else could have written to it.
+  static std::optional<Folder> open(const std::filesystem::path& root);
+  static Folder create(const std::filesystem::path& root);
+
+  /// Nothing if there is no such entry.
+  std::optional<Entry> read(const Hash& key, Reading reading) const;
+  /// Readers see the whole entry or none of it.
+  void publish(const Hash& key, std::string_view bytes) const;
+  /// False if it was gone already.
+  bool remove(const Hash& key) const;
+
+  /// The most recently used first.
+  std::vector<Listing> list() const;
+  /// Removes what writers that died left behind.
+  void remove_stale_temporaries() const;
+  /// The file that holds the running total of the entries' sizes.
+  File open_ledger() const;
+
+ private:
+  explicit Folder(File folder) : folder_(std::move(folder)) {}
+  std::vector<std::string> file_names() const;
+
+  File folder_;
+};
+
+}  // namespace jitney::cache

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <future>
+#include <string_view>
+#include <vector>
+
+#include "jitney/graph.h"
+
+namespace jitney {
+
+/// The types of one call's inputs, by position or by name.
+using InputTypes = Arguments<TensorType>;
+
+/// The types of some example inputs.
+JITNEY_API InputTypes types_of(const Inputs& examples);
+
+/// Shapes with the element types that the graph declares for them.
+JITNEY_API InputTypes types_for(const Graph& graph, const Arguments<Shape>& shapes);
+
+/// How many sets of shapes a list of ranges may span, unless the caller allows more. Each becomes a plan.
+inline constexpr int64_t default_range_limit = 4096;
+
+/// Every combination of sizes of the graph's named axes: "batch=1..8, seq=16..512:16, width=224". Both ends
+/// are included, and a step may follow a colon. Inputs that have a default are left to it.
+JITNEY_API std::vector<InputTypes> types_over(const Graph& graph, std::string_view ranges,
+                                              int64_t limit = default_range_limit);
+
+struct PrepareOptions {
+  /// The most threads that compile and pack. 0: the graph's `threads`, or one in the background.
+  int threads = 0;
+  /// What was built before a cancellation or a deadline stays pinned.
+  RunOptions limits = {};
+};
+
+/// Builds the plans for these calls, whatever `Options::strict` says, and pins them: they are not evicted.
+JITNEY_API void prepare_all(const Graph& graph, const std::vector<InputTypes>& calls,
+                            const PrepareOptions& options = {});
+
+/// `prepare_all` on a thread of its own, while the graph may serve. The future carries any error, and waits
+/// for the thread when it is destroyed.
+[[nodiscard]] JITNEY_API std::future<void> prepare_in_background(const Graph& graph,
+                                                                 std::vector<InputTypes> calls,
+                                                                 const PrepareOptions& options = {});
+
+/// Prepares for calls like this one.
+inline void prepare(const Graph& graph, const Inputs& examples, const PrepareOptions& options = {}) {
+  prepare_all(graph, {types_of(examples)}, options);
+}
+
+/// Prepares a model for inputs of these shapes: `{{"ids", {1, 128}}, {"mask", {1, 128}}}`.
+inline void prepare_shapes(const Graph& graph, const Arguments<Shape>& shapes,
+                           const PrepareOptions& options = {}) {
+  prepare_all(graph, {types_for(graph, shapes)}, options);
+}
+
+/// Prepares a model for ranges of its named axes, as `types_over` reads them.
+inline void prepare_ranges(const Graph& graph, std::string_view ranges, const PrepareOptions& options = {}) {
+  prepare_all(graph, types_over(graph, ranges), options);
+}
+
+}  // namespace jitney

@@ -1,0 +1,110 @@
+#include "runtime/arguments.h"
+
+#include <algorithm>
+
+#include "runtime/fail.h"
+#include "runtime/text.h"
+
+namespace jitney {
+namespace runtime {
+namespace {
+
+/// Names of axes are not compared: exporters reuse one name for sizes that differ.
+void check_type(const TensorInfo& info, const TensorType& type) {
+  const auto refuse = [&](std::string_view difference) {
+    fail(ErrorCode::invalid_input, "input \"{}\": expected {}, but got {} ({})", info.name,
+         declared_type(info), to_string(type), difference);
+  };
+  if (std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; })) refuse("a size is negative");
+  if (info.dtype && *info.dtype != type.dtype) refuse("the element types differ");
+  if (!info.axes) return;
+  if (info.axes->size() != type.shape.size()) refuse("the numbers of axes differ");
+  for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+    const int64_t fixed = (*info.axes)[axis].size;
+    if (fixed >= 0 && fixed != type.shape[axis]) refuse(fmt::format("axis {} must be {}", axis, fixed));
+  }
+}
+
+void check_none_missing(const Signature& signature, std::span<const int> positions) {
+  std::string missing;
+  for (size_t input = 0; input < positions.size(); ++input) {
+    const TensorInfo& info = signature.inputs[input];
+    if (positions[input] >= 0 || info.has_default) continue;
+    missing += fmt::format("{}\"{}\"", missing.empty() ? "" : ", ", info.name);
+    if (info.dtype || info.axes) missing += fmt::format(" ({})", declared_type(info));
+  }
+  if (!missing.empty()) fail(ErrorCode::invalid_input, "missing input {}", missing);
+}
+
+}  // namespace
+
+int input_for(const Signature& signature, std::string_view name, size_t position) {
+  const std::vector<TensorInfo>& inputs = signature.inputs;
+  // Most callers name their inputs in order, so look there first.
+  if (position < inputs.size() && (name.empty() || inputs[position].name == name)) {
+    return static_cast<int>(position);
+  }
+  const auto found = std::ranges::find(inputs, name, &TensorInfo::name);
+  return name.empty() || found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
+}
+
+std::string declared_type(const TensorInfo& info) {
+  std::string text(info.dtype ? to_string(*info.dtype) : "any");
+  if (!info.axes) return text;
+  text += '[';
+  for (const Axis& axis : *info.axes) {
+    if (&axis != info.axes->data()) text += ',';
+    text += axis.size >= 0 ? std::to_string(axis.size) : axis.name.empty() ? "?" : axis.name;
+  }
+  return text + ']';
+}
+
+std::vector<std::string> names_of(std::span<const TensorInfo> infos) {
+  std::vector<std::string> names;
+  for (const TensorInfo& info : infos) names.push_back(info.name);
+  return names;
+}
+
+std::vector<int> match_arguments(const Signature& signature, std::span<const ArgumentType> arguments) {
+  std::vector<int> positions(signature.inputs.size(), -1);
+  for (size_t position = 0; position < arguments.size(); ++position) {
+    const std::string_view name = arguments[position].name;
+    if (name.empty() && position > 0 && !arguments[position - 1].name.empty()) {
+      fail(ErrorCode::invalid_input, "input {} has no name, but follows \"{}\"; those by position come first",
+           position, arguments[position - 1].name);
+    }
+    const int input = input_for(signature, name, position);
+    if (input < 0 && name.empty()) {
+      fail(ErrorCode::invalid_input, "too many inputs: got {}, but the graph takes {} ({})", arguments.size(),
+           positions.size(), quoted_list(names_of(signature.inputs)));
+    }
+    if (input < 0) {
+      fail(ErrorCode::invalid_input, "unknown input \"{}\": {}", name,
+           suggest(name, names_of(signature.inputs)));
+    }
+    if (positions[input] >= 0) fail(ErrorCode::invalid_input, "input \"{}\" is given twice", name);
+    positions[input] = static_cast<int>(position);
+  }
+  check_none_missing(signature, positions);
+  for (size_t input = 0; input < positions.size(); ++input) {
+    if (positions[input] >= 0) check_type(signature.inputs[input], arguments[positions[input]].type);
+  }
+  return positions;
+}
+
+}  // namespace runtime
+
+size_t detail::find_output(const std::vector<std::string>& names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    fail(ErrorCode::invalid_input, "unknown output \"{}\": {}", name, runtime::suggest(name, names));
+  }
+  return found - names.begin();
+}
+
+size_t detail::check_output(size_t index, size_t count) {
+  if (index >= count) fail(ErrorCode::invalid_input, "there is no output {}: the graph has {}", index, count);
+  return index;
+}
+
+}  // namespace jitney

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <new>
+#include <span>
+
+#include "runtime/executor.h"
+#include "runtime/fail.h"
+#include "runtime/plan_cache.h"
+
+namespace jitney::runtime {
+
+/// What the copies of one Graph share.
+class GraphState {
+ public:
+  GraphState(std::shared_ptr<const PlanSource> source, Settings settings, std::shared_ptr<Counters> counters);
+
+  const Settings& settings() const { return settings_; }
+  const Signature& signature() const { return signature_; }
+  Counters& counters() { return *counters_; }
+  PlanCache& plans() { return *plans_; }
+  Executor& executor() { return executor_; }
+
+  /// Checks the arguments, then finds or builds their plan.
+  std::shared_ptr<const Plan> plan_for(std::span<const ArgumentType> arguments, PlanCache::Purpose purpose,
+                                       int build_threads, const RunOptions& limits);
+
+ private:
+  Settings settings_;
+  std::shared_ptr<Counters> counters_;
+  std::shared_ptr<PlanCache> plans_;
+  const Signature& signature_;
+  Executor executor_;
+};
+
+/// Calls `work`, and gives a failed allocation the code that every binding knows.
+template <class Work>
+auto reporting_out_of_memory(const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::out_of_memory, "out of memory");
+  }
+}
+
+}  // namespace jitney::runtime

@@ -1,0 +1,131 @@
+#include "runtime/plan_cache.h"
+
+#include <map>
+#include <tuple>
+
+#include "runtime/executor.h"
+#include "runtime/fail.h"
+
+namespace jitney::runtime {
+namespace {
+
+/// All that decides what a plan is, where its kernels are filed, and how long it is kept.
+auto sharing_key(std::string identity, const Settings& settings) {
+  return std::tuple(std::move(identity), settings.threads, settings.cpu_level, settings.precision,
+                    settings.specialize, settings.disabled_passes, settings.max_plans,
+                    settings.cache_dir.string());
+}
+
+struct Registry {
+  std::mutex& mutex = fork_safe_mutex();
+  std::map<decltype(sharing_key({}, {})), std::weak_ptr<PlanCache>> caches;
+};
+
+/// Never destroyed, because other threads may load graphs while the process exits.
+Registry& shared_caches() {
+  static Registry& registry = *new Registry;
+  return registry;
+}
+
+void count_steps(const Plan& plan, Counters& counters) {
+  for (const Step& step : plan.steps) {
+    counters.add(static_cast<Counter>(static_cast<int>(Counter::map_steps) + static_cast<int>(step.kind)));
+  }
+}
+
+}  // namespace
+
+PlanKey::PlanKey(size_t inputs, std::pmr::memory_resource* memory) : words_(memory) {
+  constexpr size_t usual_words = 5;  // a header and four axes
+  words_.reserve(inputs * usual_words);
+}
+
+void PlanKey::add(const TensorType* type) {
+  if (type == nullptr) {
+    words_.push_back(-1);
+    return;
+  }
+  words_.push_back(static_cast<int64_t>(type->shape.size()) << 8 | static_cast<int64_t>(type->dtype));
+  for (const int64_t size : type->shape) words_.push_back(size);
+}
+
+std::shared_ptr<PlanCache> PlanCache::share(std::shared_ptr<const PlanSource> source,
+                                            const Settings& settings) {
+  std::string identity = source->identity();
+  auto own = std::make_shared<PlanCache>(std::move(source), settings.max_plans);
+  // An observer is there to watch plans being built, so it must not find them ready.
+  if (identity.empty() || settings.observer) return own;
+
+  const auto key = sharing_key(std::move(identity), settings);
+  Registry& registry = shared_caches();
+  const std::scoped_lock lock(registry.mutex);
+  std::erase_if(registry.caches, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<PlanCache>& slot = registry.caches[key];
+  if (std::shared_ptr<PlanCache> existing = slot.lock()) return existing;
+  slot = own;
+  return own;
+}
+
+std::shared_ptr<const Plan> PlanCache::obtain(const PlanRequest& request, Purpose purpose) {
+  PlanKey key(request.inputs.size());
+  for (const std::optional<TensorType>& type : request.inputs) key.add(type ? &*type : nullptr);
+  check_limits(request.limits);
+
+  bool built = false;
+  std::shared_ptr<const Plan> plan;
+  if (purpose == Purpose::call && request.settings.strict == Strict::no_trace) {
+    plan = find(key);
+    if (!plan) {
+      fail(ErrorCode::not_prepared, "no plan is prepared for ({}), and strict = no_trace forbids making one",
+           describe(request.inputs));
+    }
+  } else {
+    const auto build_plan = [&] {
+      built = true;
+      return build(request, purpose);
+    };
+    const auto count_eviction = [&] {
+      ++evictions_;
+      request.counters.add(Counter::plans_evicted);
+    };
+    plan = plans_.get_or_build(std::string(key.bytes()), build_plan,
+                               {.while_waiting = [&] { check_limits(request.limits); },
+                                .on_eviction = count_eviction,
+                                .pin = purpose == Purpose::prepare});
+  }
+  if (!built && purpose == Purpose::call) request.counters.add(Counter::plan_hits);
+  return plan;
+}
+
+std::shared_ptr<const Plan> PlanCache::build(const PlanRequest& request, Purpose purpose) {
+  if (request.settings.logs("cache")) {
+    std::string reason = "no plan has these input types";
+    if (purpose == Purpose::prepare) {
+      reason = "they are being prepared";
+    } else if (plans_.size() == 0) {
+      reason = "the graph has no plan yet";
+    } else if (const int64_t evictions = evictions_; evictions > 0) {
+      reason = fmt::format("these input types are new, or among the {} evicted to keep max_plans = {}",
+                           evictions, request.settings.max_plans);
+    }
+    request.settings.write_log("cache",
+                               fmt::format("tracing for ({}): {}", describe(request.inputs), reason));
+  }
+  std::shared_ptr<const Plan> plan = source_->build(request);
+  ensure(plan != nullptr, "a source of plans builds one or throws");
+  request.counters.add(Counter::plans_built);
+  count_steps(*plan, request.counters);
+  return plan;
+}
+
+std::string PlanCache::describe(std::span<const std::optional<TensorType>> inputs) const {
+  std::string text;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (!inputs[input]) continue;
+    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", source_->signature().inputs[input].name,
+                        to_string(*inputs[input]));
+  }
+  return text;
+}
+
+}  // namespace jitney::runtime

@@ -1,0 +1,150 @@
+#include "runtime/settings.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdio>
+#include <cstdlib>
+
+#include "runtime/arithmetic.h"
+#include "runtime/fail.h"
+#include "runtime/text.h"
+#include "runtime/workers.h"
+
+namespace jitney::runtime {
+namespace {
+
+constexpr int64_t default_cache_limit = 256 * mib;
+/// Beyond any machine; a larger count is a mistake, and each thread would get scratch memory.
+constexpr int most_threads = 4096;
+
+/// Empty if unset. A set-user-ID program ignores the environment, which could point it at foreign code.
+std::string_view variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+void expect_at_least(std::string_view option, int64_t value, int64_t least) {
+  if (value < least)
+    fail(ErrorCode::invalid_input, "{} must be at least {}, but is {}", option, least, value);
+}
+
+int resolve_threads(int threads) {
+  const auto in_range = [](int64_t count) { return count >= 0 && count <= most_threads; };
+  if (!in_range(threads)) {
+    fail(ErrorCode::invalid_input, "threads must be from 0 to {}, but is {}", most_threads, threads);
+  }
+  if (const std::string_view text = variable("JITNEY_THREADS"); threads == 0 && !text.empty()) {
+    const int64_t count = parse_integer(text).value_or(-1);
+    if (!in_range(count)) {
+      fail(ErrorCode::invalid_input, "JITNEY_THREADS must be a number from 0 to {}, but is \"{}\"",
+           most_threads, text);
+    }
+    threads = static_cast<int>(count);
+  }
+  return threads > 0 ? threads : available_cpus();
+}
+
+std::string resolve_cpu_level(const std::vector<std::string>& targets) {
+  constexpr std::string_view with_level = "cpu:";
+  for (const std::string& target : targets) {
+    if (target != "cpu" && !target.starts_with(with_level)) {
+      fail(ErrorCode::unsupported, R"(the target "{}" is not supported; expected "cpu" or "cpu:LEVEL")",
+           target);
+    }
+  }
+  if (targets.size() != 1) {
+    fail(ErrorCode::invalid_input, "targets must name the CPU once, but has {} entries", targets.size());
+  }
+  if (targets[0] == with_level) fail(ErrorCode::invalid_input, "the target \"cpu:\" lacks its level");
+  return targets[0] == "cpu" ? std::string(variable("JITNEY_CPU")) : targets[0].substr(with_level.size());
+}
+
+int64_t resolve_cache_limit(int64_t limit) {
+  expect_at_least("cache_limit", limit, 0);
+  if (limit > 0) return limit;
+  const std::string_view text = variable("JITNEY_CACHE_LIMIT");
+  if (text.empty()) return default_cache_limit;
+
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  std::string unit(text.substr(digits));
+  for (char& letter : unit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  int64_t scale = unit.empty() || unit == "B" ? 1 : 0;
+  int64_t power = 1;
+  for (const std::string prefix : {"K", "M", "G", "T"}) {
+    power *= kib;
+    if (unit == prefix || unit == prefix + "B" || unit == prefix + "IB") scale = power;
+  }
+  const int64_t count = parse_integer(text.substr(0, digits)).value_or(0);
+  if (__builtin_mul_overflow(count, scale, &limit) || limit == 0) {
+    fail(ErrorCode::invalid_input,
+         "JITNEY_CACHE_LIMIT must be a positive size such as 500000, 64M or 2G, but is \"{}\"", text);
+  }
+  return limit;
+}
+
+std::filesystem::path default_cache_dir() {
+  // The XDG specification says to ignore a relative path.
+  if (const std::filesystem::path xdg = variable("XDG_CACHE_HOME"); xdg.is_absolute()) return xdg / "jitney";
+  if (const std::filesystem::path home = variable("HOME"); home.is_absolute()) return home / ".cache/jitney";
+  return {};
+}
+
+/// So that the cache stays where it is when the process changes its folder.
+void make_absolute(std::filesystem::path& path) {
+  std::error_code error;
+  if (auto absolute = std::filesystem::absolute(path, error); !error) path = std::move(absolute);
+}
+
+void resolve_cache_folders(Options& options) {
+  if (options.cache_dir.empty()) {
+    const std::string_view named = variable("JITNEY_CACHE_DIR");
+    if (named == "off") {
+      options.disk_cache = false;
+    } else {
+      options.cache_dir = named.empty() ? default_cache_dir() : named;
+    }
+  }
+  if (options.cache_layers.empty()) {
+    for (const std::string_view layer : split(variable("JITNEY_CACHE_LAYERS"), ':')) {
+      options.cache_layers.emplace_back(layer);
+    }
+  }
+  if (!options.disk_cache) {
+    options.cache_dir.clear();
+    options.cache_layers.clear();
+  }
+  make_absolute(options.cache_dir);
+  std::ranges::for_each(options.cache_layers, make_absolute);
+}
+
+}  // namespace
+
+Settings Settings::resolve(const Options& options) {
+  if (options.precision != "f32") {
+    fail(ErrorCode::unsupported, R"(the precision "{}" is not supported; expected "f32")", options.precision);
+  }
+  expect_at_least("max_plans", options.max_plans, 1);
+  expect_at_least("cache_max_entries", options.cache_max_entries, 1);
+
+  Settings settings{options, resolve_cpu_level(options.targets)};
+  settings.threads = resolve_threads(options.threads);
+  settings.cache_limit = resolve_cache_limit(options.cache_limit);
+  resolve_cache_folders(settings);
+  return settings;
+}
+
+bool Settings::logs(std::string_view topic) const {
+  return log || std::ranges::any_of(split(variable("JITNEY_LOG"), ','), [&](std::string_view listed) {
+           return listed == topic || listed == "all";
+         });
+}
+
+void Settings::write_log(std::string_view topic, std::string_view message) const {
+  if (log) {
+    log(topic, message);
+  } else if (logs(topic)) {
+    std::fputs(fmt::format("jitney: {}: {}\n", topic, message).c_str(), stderr);
+  }
+}
+
+}  // namespace jitney::runtime
