@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "jitney/dtype.h"
+
+namespace jitney::kernels {
+
+/// A scalar, a vector or an address. A bool is one bit in a register and one byte in memory.
+struct Type {
+  DType element = i64;
+  int lanes = 1;
+  bool is_pointer = false;
+
+  Type with(DType other) const { return {other, lanes}; }
+  bool operator==(const Type&) const = default;
+};
+
+inline constexpr Type pointer_type{u8, 1, true};
+
+// Signedness comes from the operands' type. Nothing is checked: generators guard divisors, shifts, and
+// conversions to integers.
+//
+//   constant       `immediate` holds the bits of every lane
+//   variable       a parameter or result of a block, bound by its loop, branch or kernel
+//   lane_numbers   0, 1, 2, ...
+//   shuffle        lane i is lane `numbers[i]` of its two operands laid end to end
+//   offset         pointer + bytes
+//   load, store    (pointer[, value][, mask]); lanes that are masked off load 0 and touch no memory
+//   gather, scatter  (pointer, byte offsets[, value][, mask])
+//   prefetch       into the cache of level `immediate`
+//   call           the routine `symbol`, for each lane
+//   loop           (begin, end, step, initial values...): runs blocks[0] at least once; defines `numbers`
+//   branch         (condition): runs blocks[0] or blocks[1]; defines `numbers`
+#define JITNEY_OPCODES(X)                                                                                   \
+  X(constant) X(variable) X(lane_numbers) X(add) X(sub) X(mul) X(div) X(rem) X(fma) X(neg) X(abs) X(sqrt)   \
+  X(floor) X(ceil) X(round) X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right) X(equal)           \
+  X(not_equal) X(less) X(less_equal) X(select) X(convert) X(bitcast) X(splat) X(shuffle) X(first_lane)      \
+  X(offset) X(load) X(store) X(gather) X(scatter) X(prefetch) X(call) X(loop) X(branch)
+
+enum class Opcode : uint8_t {
+#define JITNEY_ENUMERATOR(name) name,
+  JITNEY_OPCODES(JITNEY_ENUMERATOR)
+#undef JITNEY_ENUMERATOR
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::constant;
+  Type type;
+  std::vector<int> operands;
+  int64_t immediate = 0;
+  std::vector<int> numbers;
+  std::vector<int> blocks;
+  std::string symbol;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+/// A loop's block takes the counter and the carried values, and yields the next carried values.
+struct Block {
+  std::vector<int> parameters;
+  std::vector<int> body;
+  std::vector<int> yields;
+};
+
+/// The kernel IR: structured, typed, in SSA form. Values are positions in `instructions`.
+/// blocks[0] is the kernel, whose parameters are those of runtime::KernelFunction.
+struct Program {
+  std::string name;
+  std::vector<Instruction> instructions;
+  std::vector<Block> blocks;
+};
+
+std::string to_text(const Program& program);
+
+}  // namespace jitney::kernels

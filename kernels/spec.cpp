@@ -1,0 +1,65 @@
+#include "kernels/spec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <type_traits>
+
+namespace jitney::kernels {
+namespace {
+
+template <class T>
+void put(std::string& bytes, const T& field) {
+  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    bytes.append(reinterpret_cast<const char*>(&field), sizeof field);
+  } else if constexpr (requires { field.fields(); }) {
+    std::apply([&](const auto&... members) { (put(bytes, members), ...); }, field.fields());
+  } else {
+    put(bytes, static_cast<uint32_t>(field.size()));
+    for (const auto& element : field) put(bytes, element);
+  }
+}
+
+std::string name_ops(const Expression& expression) {
+  constexpr int most_named = 4;
+  std::vector<ScalarOp> ops;
+  for (const Term& term : expression.terms) {
+    const bool computes = term.kind == TermKind::apply || term.kind == TermKind::reduce;
+    if (computes && std::ranges::find(ops, term.op) == ops.end()) ops.push_back(term.op);
+  }
+  std::ranges::sort(ops, std::greater());  // the table ends with the costly ops
+  std::string text;
+  for (size_t i = 0; i < ops.size() && i < most_named; ++i) text += fmt::format("_{}", info(ops[i]).name);
+  return text;
+}
+
+std::string name(const LoopsSpec& spec) {
+  return (spec.blocks.size() == spec.extents.size() ? "map" : "row") + name_ops(spec.expression);
+}
+std::string name(const ContractionSpec& spec) {
+  return fmt::format("contraction_{}x{}{}", spec.tile.rows, spec.tile.vectors, name_ops(spec.epilogue));
+}
+std::string name(const AttentionSpec&) { return "attention"; }
+std::string name(const DepthwiseSpec& spec) {
+  return fmt::format("depthwise_{}s{}{}", spec.window_width, spec.stride_x, name_ops(spec.image.epilogue));
+}
+std::string name(const WinogradSpec& spec) {
+  return fmt::format("winograd_{}{}", spec.patch, name_ops(spec.image.epilogue));
+}
+std::string name(const PeakSpec&) { return "peak"; }
+
+}  // namespace
+
+std::string encode(const KernelSpec& spec) {
+  std::string bytes;
+  bytes.reserve(1024);
+  put(bytes, spec.index());
+  std::visit([&](const auto& family) { put(bytes, family); }, spec);
+  return bytes;
+}
+
+std::string describe(const KernelSpec& spec) {
+  return std::visit([](const auto& family) { return name(family); }, spec);
+}
+
+}  // namespace jitney::kernels

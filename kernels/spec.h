@@ -1,0 +1,228 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "jitney/dtype.h"
+#include "kernels/scalar_op.h"
+
+// A spec is all that a generator sees, and what the caches hash: `fields` must list every member.
+namespace jitney::kernels {
+
+/// An integer that is baked into the kernel, or passed at launch in the given slot.
+struct Int {
+  int64_t value = 0;
+  int32_t slot = -1;
+
+  bool is_baked() const { return slot < 0; }
+  bool is(int64_t number) const { return is_baked() && value == number; }
+  auto fields() const { return std::tie(value, slot); }
+};
+
+/// A buffer, and how many elements each of the kernel's loops steps through it. Steps of 0 and 1 are baked.
+struct Access {
+  int32_t buffer = 0;
+  DType dtype = f32;
+  std::vector<Int> steps;
+
+  auto fields() const { return std::tie(buffer, dtype, steps); }
+};
+
+enum class TermKind : uint8_t {
+  /// Through `access`, moved on by the i64 term args[0], and 0 where the bool term args[1] is false.
+  load,
+  /// The bits in `value`.
+  scalar,
+  /// `value` plus the loop counters times `access.steps`, as i64.
+  counter,
+  apply,
+  /// args[0] combined over the reduced loops.
+  reduce,
+  /// args[0] combined over the reduced loops so far.
+  scan,
+  /// What the kernel's main computation, such as a matrix product, gives at this point.
+  anchor,
+};
+
+struct Term {
+  TermKind kind = TermKind::apply;
+  DType dtype = f32;
+  ScalarOp op = ScalarOp::add;
+  /// Earlier terms, or -1.
+  std::array<int32_t, 3> args{-1, -1, -1};
+  Access access;
+  /// For wrap_index, the number of its check.
+  Int value;
+  /// A scalar that is known not to be NaN.
+  bool is_number = false;
+
+  auto fields() const { return std::tie(kind, dtype, op, args, access, value, is_number); }
+};
+
+/// Fused elementwise work. The last term is the result.
+struct Expression {
+  std::vector<Term> terms;
+
+  auto fields() const { return std::tie(terms); }
+};
+
+/// Map and row kernels. The loops are the parallel ones, outermost first, then the reduced ones.
+struct LoopsSpec {
+  std::vector<Int> extents;
+  /// For each parallel loop, how much of it one task covers.
+  std::vector<Int> blocks;
+  /// Whether the lanes lie along the last reduced loop. Otherwise they lie along the last parallel loop,
+  /// unless there is none.
+  bool lanes_are_reduced = false;
+  /// Whether a row's values may be kept in scratch memory from one pass to the next.
+  bool keeps_rows = false;
+  /// Whether the operands are too large for the caches, so that the next ones should be fetched early.
+  bool streams = false;
+  Expression expression;
+  Access result;
+
+  auto fields() const {
+    return std::tie(extents, blocks, lanes_are_reduced, keeps_rows, streams, expression, result);
+  }
+};
+
+/// The sums that a contraction keeps in registers: `rows` by `vectors` whole vectors.
+struct Tile {
+  int32_t rows = 1;
+  int32_t vectors = 1;
+
+  auto fields() const { return std::tie(rows, vectors); }
+};
+
+/// Matrix products, and convolutions over a view of their windows. The loops are the batch loops, the row
+/// loops, the column loop and the innermost depth loop. A panel is the columns of one tile.
+///
+/// The depth is a list of runs among the launch integers, from slot `first_run`, each as: offset in `left`,
+/// first row in `right`, length. A block of runs is summed into all of a task's tiles before the next.
+struct ContractionSpec {
+  DType dtype = f32;
+  Tile tile;
+  std::vector<Int> batch_extents;
+  std::vector<Int> row_extents;
+  Int columns;
+  Int depth;
+  bool whole_panels = false;
+  /// Whether every run's length is a multiple of `depth_unroll`.
+  bool whole_runs = false;
+  Int first_run;
+  Int runs;
+  Int runs_per_block;
+  Int rows_per_task;
+  Int panels_per_task;
+  /// Whether neighbouring tasks share rows, and not panels.
+  Int rows_outermost;
+  Access left;
+  /// If `prepacked`, a weight laid out as [batch][panel][depth][column], with steps for the batch alone.
+  Access right;
+  bool prepacked = false;
+  Expression epilogue;
+  Access result;
+
+  auto fields() const {
+    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs, first_run,
+                    runs, runs_per_block, rows_per_task, panels_per_task, rows_outermost, left, right, prepacked,
+                    epilogue, result);
+  }
+};
+
+/// rows(query x key) x value in f32, where `rows` is any row expression over the scores, which exist for one
+/// band of queries at a time. The loops are the batch loops, then query, key, depth and value.
+struct AttentionSpec {
+  std::vector<Int> batch_extents;
+  Int queries;
+  Int keys;
+  Int depth;
+  Int value_size;
+  Int queries_per_task;
+  Tile score_tile;
+  Tile value_tile;
+  Access query;
+  Access key;
+  Access value;
+  Expression rows;
+  Access result;
+
+  auto fields() const {
+    return std::tie(batch_extents, queries, keys, depth, value_size, queries_per_task, score_tile, value_tile,
+                    query, key, value, rows, result);
+  }
+};
+
+/// What the kernels that slide over an f32 image share. The loops are image, y, x and channel. `input` has
+/// its steps over its own pixels, with the channels side by side.
+struct ImageSpec {
+  Int input_height;
+  Int input_width;
+  Int height;
+  Int width;
+  Int channels;
+  Int pad_top;
+  Int pad_left;
+  Access input;
+  Access weights;
+  Expression epilogue;
+  Access result;
+
+  auto fields() const {
+    return std::tie(input_height, input_width, height, width, channels, pad_top, pad_left, input, weights,
+                    epilogue, result);
+  }
+};
+
+/// One filter for each channel, laid out as [vector of channels][y][x][lane]. A task is one row of an image.
+struct DepthwiseSpec {
+  ImageSpec image;
+  bool whole_vectors = false;
+  Int window_height;
+  Int stride_y;
+  Int dilation_y;
+  int32_t window_width = 1;
+  int32_t stride_x = 1;
+  int32_t dilation_x = 1;
+
+  auto fields() const {
+    return std::tie(image, whole_vectors, window_height, stride_y, dilation_y, window_width, stride_x, dilation_x);
+  }
+};
+
+/// A 3x3 convolution by Winograd's method, on square patches of `patch` outputs a side. The transformed
+/// weights are laid out as [panel][point][input channel][column].
+struct WinogradSpec {
+  ImageSpec image;
+  int32_t patch = 4;
+  Tile tile;
+  bool whole_panels = false;
+  /// A multiple of the lanes.
+  Int input_channels;
+  Int images;
+  Int patches_per_task;
+  Int panels_per_task;
+
+  auto fields() const {
+    return std::tie(image, patch, tile, whole_panels, input_channels, images, patches_per_task, panels_per_task);
+  }
+};
+
+/// Multiplies and adds in registers, for measuring the machine.
+struct PeakSpec {
+  auto fields() const { return std::tuple(); }
+};
+
+using KernelSpec = std::variant<LoopsSpec, ContractionSpec, AttentionSpec, DepthwiseSpec, WinogradSpec, PeakSpec>;
+
+/// Bytes that are equal only for equal specs.
+std::string encode(const KernelSpec& spec);
+
+/// The family and the costliest ops, such as "contraction_6x4_erf".
+std::string describe(const KernelSpec& spec);
+
+}  // namespace jitney::kernels
