@@ -19,14 +19,12 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${JITNEY_WARNINGS_AS_ERRORS})
 # Without contraction the evaluator rounds as generated code does, on every host.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
 
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Install.cmake)
 
-foreach(part bindings/cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(bindings/cli)
 if(JITNEY_BUILD_TESTS)
   enable_testing()
   foreach(part tests examples bench)

@@ -51,12 +51,12 @@ std::optional<Hash> key_of(std::string_view name) {
   return name.starts_with(key.hex()) ? std::optional(key) : std::nullopt;
 }
 
-/// Unlike std::filesystem's, the folders are private from their first moment.
-void create_private_folders(const std::filesystem::path& path) {
-  if (mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST) return;
+/// Unlike std::filesystem's, the folders have their mode from their first moment.
+void create_folders(const std::filesystem::path& path, mode_t mode) {
+  if (mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
   if (errno == ENOENT && path.has_relative_path() && path.has_parent_path()) {
-    create_private_folders(path.parent_path());
-    if (mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST) return;
+    create_folders(path.parent_path(), mode);
+    if (mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
   }
   throw_errno("cannot create the folder");
 }
@@ -76,7 +76,9 @@ std::optional<Folder> Folder::open(const std::filesystem::path& root) {
 }
 
 Folder Folder::create(const std::filesystem::path& root) {
-  create_private_folders(root / folder_name);
+  // The root may be searched, so that sharing the cache need change nothing but the folder within it.
+  create_folders(root, S_IRWXU | S_IXGRP | S_IXOTH);
+  create_folders(root / folder_name, S_IRWXU);
   std::optional<Folder> folder = open(root);
   if (!folder) {
     throw std::system_error(std::make_error_code(std::errc::no_such_file_or_directory),
@@ -154,6 +156,20 @@ void Folder::remove_stale_temporaries() const {
       unlinkat(folder_.descriptor(), name.c_str(), 0);
     }
   }
+}
+
+void Folder::share() const {
+  constexpr mode_t readable = S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH;
+  constexpr mode_t searchable = readable | S_IXUSR | S_IXGRP | S_IXOTH;
+  for (const Listing& entry : list()) {
+    const std::string name = entry_name(entry.key);
+    const File file(
+        openat(folder_.descriptor(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    // Changing the mode of an untrusted entry would make it look trustworthy.
+    if (!file || !is_trusted(file.status())) continue;
+    if (fchmod(file.descriptor(), readable) != 0) throw_errno("cannot share an entry");
+  }
+  if (fchmod(folder_.descriptor(), searchable) != 0) throw_errno("cannot share the folder");
 }
 
 File Folder::open_ledger() const {

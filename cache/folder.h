@@ -39,6 +39,8 @@ class Folder {
   std::vector<Listing> list() const;
   /// Removes what writers that died left behind.
   void remove_stale_temporaries() const;
+  /// Lets every user read the folder and its entries.
+  void share() const;
   /// The file that holds the running total of the entries' sizes.
   File open_ledger() const;
 

@@ -14,14 +14,14 @@ using runtime::Settings;
 
 /// Calls `work` with the cache's folder. A cache that does not exist yet gives an empty result.
 template <class Work>
-std::invoke_result_t<Work, const Folder&> with_folder(const Settings& settings, const Work& work) {
+auto with_folder(const Settings& settings, const Work& work) {
   if (!settings.disk_cache) fail(ErrorCode::invalid_input, "the disk cache is switched off");
   if (settings.cache_dir.empty()) {
     fail(ErrorCode::invalid_input, "there is no home folder for the disk cache; set JITNEY_CACHE_DIR");
   }
   try {
     if (const std::optional<Folder> folder = Folder::open(settings.cache_dir)) return work(*folder);
-    return {};
+    return std::invoke_result_t<Work, const Folder&>();
   } catch (const std::system_error& error) {
     fail(ErrorCode::invalid_input, "the disk cache in {}: {}", settings.cache_dir.string(), error.what());
   }
@@ -75,6 +75,10 @@ std::vector<CacheEntry> verify_cache(const Options& options) {
 CacheUsage prune_cache(const Options& options) {
   const Settings settings = Settings::resolve(options);
   return with_folder(settings, [&](const Folder& folder) { return shrink_to(folder, limit_of(settings)); });
+}
+
+void share_cache(const Options& options) {
+  with_folder(Settings::resolve(options), [](const Folder& folder) { folder.share(); });
 }
 
 CacheUsage clear_cache(const Options& options) {

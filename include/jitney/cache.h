@@ -47,6 +47,9 @@ JITNEY_API std::vector<CacheEntry> verify_cache(const Options& options = {});
 /// Removes the least recently used entries until the cache is within its bounds. Returns what it freed.
 JITNEY_API CacheUsage prune_cache(const Options& options = {});
 
+/// Lets every user read the entries that are there now. If root owns them, they can then be anyone's layer.
+JITNEY_API void share_cache(const Options& options = {});
+
 /// Removes every entry. Returns what it freed.
 JITNEY_API CacheUsage clear_cache(const Options& options = {});
 

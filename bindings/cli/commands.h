@@ -1,0 +1,145 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compare.h"
+#include "jitney/cache.h"
+#include "jitney/error.h"
+#include "jitney/prepare.h"
+#include "jitney/profile.h"
+#include "timing.h"
+
+// Each command turns a request into a report, which is then printed as text or as JSON.
+
+namespace jitney::cli {
+
+/// A model and what to feed it.
+struct ModelRequest {
+  std::string model;
+  std::vector<std::string> input_files;
+  std::vector<std::string> shapes;
+};
+
+struct TensorReport {
+  std::string name;
+  TensorType type;
+  /// Where it was written, if anywhere.
+  std::string file = {};
+};
+
+struct RunRequest : ModelRequest {
+  std::string output_folder;
+  std::string format = "npy";
+};
+
+struct RunReport {
+  std::vector<TensorReport> outputs;
+  double load_seconds = 0;
+  double run_seconds = 0;
+  Stats stats;
+};
+
+RunReport run_model(const RunRequest& request, const Options& options);
+
+struct CheckRequest {
+  std::vector<std::string> folders;
+  Tolerance tolerance;
+};
+
+/// `refused`: Jitney said that it does not support the case. `failed`: any other error.
+enum class Verdict : uint8_t { passed, wrong, refused, failed };
+std::string_view to_string(Verdict verdict);
+
+struct CaseReport {
+  std::string folder;
+  Verdict verdict = Verdict::passed;
+  std::string detail = {};
+};
+
+struct CheckReport {
+  std::vector<CaseReport> cases;
+
+  int64_t count(Verdict verdict) const;
+};
+
+/// `progress` hears of each case as it ends.
+CheckReport check_cases(const CheckRequest& request, const Options& options,
+                        const std::function<void(const CaseReport&)>& progress);
+
+struct BenchRequest : ModelRequest {
+  double seconds = 2;
+  int callers = 8;
+  bool skip_first_calls = false;
+  bool profile = false;
+  std::string trace_file;
+  /// The arguments of this process, with which it starts others to time first calls.
+  std::vector<std::string> command_line;
+};
+
+struct FirstCall {
+  double load_seconds = 0;
+  double call_seconds = 0;
+  Stats stats;
+};
+
+struct BenchReport {
+  std::vector<TensorReport> inputs;
+  std::optional<FirstCall> from_empty_cache;
+  std::optional<FirstCall> from_filled_cache;
+  Timing alone;
+  int64_t peak_memory_bytes = 0;
+  int callers = 0;
+  std::optional<Timing> together;
+  std::optional<MachinePeaks> peaks;
+  std::vector<StepProfile> steps;
+};
+
+BenchReport bench_model(const BenchRequest& request, const Options& options);
+
+/// The option that makes `bench` do only `send_first_call`, with the cache in the folder that follows it.
+inline constexpr const char* first_call_option = "--first-call-in";
+/// Writes a FirstCall to standard output, as bytes for the process that started this one.
+void send_first_call(const BenchRequest& request, const Options& options);
+
+struct WarmRequest : ModelRequest {
+  std::string ranges;
+  int64_t range_limit = default_range_limit;
+  bool share = false;
+};
+
+struct WarmReport {
+  Stats stats;
+  CacheStats cache;
+};
+
+WarmReport warm_cache(const WarmRequest& request, const Options& options);
+
+struct ListReport {
+  std::vector<CacheEntry> entries;
+};
+
+struct VerifyReport {
+  std::vector<CacheEntry> removed;
+};
+
+struct RemovalReport {
+  CacheUsage freed;
+};
+
+using Report = std::variant<RunReport, CheckReport, BenchReport, WarmReport, CacheStats, ListReport,
+                            VerifyReport, RemovalReport>;
+
+void print_text(const Report& report);
+void print_text(const CaseReport& report);
+void print_json(const Report& report);
+void print_json(const Error& error);
+
+/// The steps, end to end, in the format that chrome://tracing and Perfetto open.
+std::string chrome_trace(const std::vector<StepProfile>& steps);
+
+}  // namespace jitney::cli

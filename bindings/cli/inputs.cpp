@@ -1,0 +1,142 @@
+#include "inputs.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <map>
+#include <random>
+
+#include "refuse.h"
+#include "tensor_file.h"
+
+namespace jitney::cli {
+namespace {
+
+using AxisSizes = std::map<std::string, int64_t>;
+
+const TensorInfo* find_input(const Graph& graph, std::string_view name) {
+  const auto found = std::ranges::find(graph.inputs(), name, &TensorInfo::name);
+  return found == graph.inputs().end() ? nullptr : &*found;
+}
+
+bool has_axis(const Graph& graph, std::string_view name) {
+  return !name.empty() && std::ranges::any_of(graph.inputs(), [&](const TensorInfo& input) {
+    return input.axes && std::ranges::count(*input.axes, name, &Axis::name) > 0;
+  });
+}
+
+/// Reads "1x128". The empty text is a scalar's shape.
+Shape parse_sizes(std::string_view text) {
+  Shape shape;
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    int64_t size = -1;
+    if (shape.empty() || *at++ == 'x') at = std::from_chars(at, end, size).ptr;
+    if (size < 0) refuse("\"{}\" is not a shape; expected sizes such as 1x128", text);
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+void learn_axes(const TensorInfo& input, const Shape& shape, AxisSizes& sizes) {
+  if (!input.axes || input.axes->size() != shape.size()) return;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (const std::string& name = (*input.axes)[axis].name; !name.empty()) sizes.emplace(name, shape[axis]);
+  }
+}
+
+Shape shape_from_axes(const TensorInfo& input, const AxisSizes& sizes) {
+  if (!input.axes) refuse("input \"{}\" declares no axes; give --shape {}=SIZES", input.name, input.name);
+  Shape shape;
+  for (const Axis& axis : *input.axes) {
+    shape.push_back(axis.size >= 0 ? axis.size : sizes.contains(axis.name) ? sizes.at(axis.name) : 1);
+  }
+  return shape;
+}
+
+std::string input_names(const Graph& graph) {
+  std::string names;
+  for (const TensorInfo& input : graph.inputs()) names += (names.empty() ? "" : ", ") + input.name;
+  return names;
+}
+
+template <class T>
+void fill_randomly(Tensor& tensor) {
+  std::minstd_rand random(tensor.elements());
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::generate_n(tensor.data<T>(), tensor.elements(), [&] { return T(uniform(random)); });
+}
+
+}  // namespace
+
+Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files) {
+  Inputs inputs;
+  for (size_t position = 0; position < files.size(); ++position) {
+    const std::string& file = files[position];
+    const size_t equals = file.find('=');
+    std::error_code ignored;
+    if (equals != std::string::npos && !std::filesystem::exists(file, ignored)) {
+      inputs.add(file.substr(0, equals), read_tensor(file.substr(equals + 1)).value);
+      continue;
+    }
+    auto [name, tensor] = read_tensor(file);
+    if (find_input(graph, name) == nullptr) {
+      if (position >= graph.inputs().size()) {
+        refuse("{} is one input too many; the model takes {}", file, input_names(graph));
+      }
+      name = graph.inputs()[position].name;
+    }
+    inputs.add(name, tensor);
+  }
+  return inputs;
+}
+
+Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::string>& shapes) {
+  AxisSizes axes;
+  std::map<std::string, Shape> asked;
+  for (const std::string& entry : shapes) {
+    const size_t equals = entry.rfind('=');
+    if (equals == std::string::npos) refuse("--shape {}: expected INPUT=1x128 or AXIS=128", entry);
+    const std::string name = entry.substr(0, equals);
+    const Shape shape = parse_sizes(std::string_view(entry).substr(equals + 1));
+    if (const TensorInfo* input = find_input(graph, name)) {
+      asked[name] = shape;
+      learn_axes(*input, shape, axes);
+    } else if (has_axis(graph, name) && shape.size() == 1) {
+      axes[name] = shape[0];
+    } else {
+      refuse("--shape {}: expected one size for a named axis, or a shape for one of {}", entry,
+             input_names(graph));
+    }
+  }
+  for (const auto& [name, tensor] : given.list()) {
+    if (const TensorInfo* input = find_input(graph, name)) learn_axes(*input, tensor.shape(), axes);
+  }
+
+  for (const TensorInfo& input : graph.inputs()) {
+    const bool has_shape = asked.contains(input.name);
+    if (std::ranges::count(given.list(), input.name, &NamedTensor::name) > 0) continue;
+    if (input.has_default && !has_shape) continue;
+    if (!input.dtype) refuse("input \"{}\" declares no element type; give it as a file", input.name);
+    given.add(input.name,
+              made_up_tensor({*input.dtype, has_shape ? asked[input.name] : shape_from_axes(input, axes)}));
+  }
+  return given;
+}
+
+Tensor made_up_tensor(const TensorType& type) {
+  Tensor tensor = Tensor::zeros(type.dtype, type.shape);
+  switch (type.dtype) {
+    case f32: fill_randomly<float>(tensor); break;
+    case f64: fill_randomly<double>(tensor); break;
+    case f16: fill_randomly<Float16>(tensor); break;
+    case bf16: fill_randomly<BFloat16>(tensor); break;
+    default:
+      // The first byte of each element is its lowest.
+      for (int64_t at = 0; at < tensor.bytes(); at += size_of(type.dtype))
+        static_cast<char*>(tensor.raw())[at] = 1;
+  }
+  return tensor;
+}
+
+}  // namespace jitney::cli

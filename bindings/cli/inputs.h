@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "jitney/graph.h"
+
+namespace jitney::cli {
+
+/// Reads each NAME=FILE. A FILE alone goes by the name inside it, if the graph has that, or by position.
+Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files);
+
+/// Adds made-up data for every input that `given` lacks. `shapes` has INPUT=1x128 or AXIS=128 entries.
+/// A named axis has one size throughout, and an axis that nothing decides has size 1.
+Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::string>& shapes);
+
+/// Floats are random in [-1, 1). Integers and bools are 1, which suits ids, masks and segment numbers alike.
+Tensor made_up_tensor(const TensorType& type);
+
+}  // namespace jitney::cli

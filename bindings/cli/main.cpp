@@ -1,0 +1,247 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "commands.h"
+#include "jitney/trace.h"
+
+namespace jitney::cli {
+namespace {
+
+enum ExitCode : uint8_t { success, found_faults, bad_input, bad_model, not_supported, other_failure };
+
+constexpr const char* exit_code_help = R"(Exit codes:
+  0  success
+  1  `check` found a wrong or failed case, or `cache verify` a damaged entry
+  2  a bad command line or input
+  3  the model cannot be read, or is not valid
+  4  the model, or a case of `check`, needs something that is not supported
+  5  any other failure)";
+
+ExitCode exit_code(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_input: return bad_input;
+    case ErrorCode::invalid_model: return bad_model;
+    case ErrorCode::unsupported: return not_supported;
+    default: return other_failure;
+  }
+}
+
+ExitCode exit_code(const Report& report) {
+  if (const auto* check = std::get_if<CheckReport>(&report)) {
+    if (check->count(Verdict::wrong) + check->count(Verdict::failed) > 0) return found_faults;
+    if (check->count(Verdict::refused) > 0) return not_supported;
+  }
+  const auto* verify = std::get_if<VerifyReport>(&report);
+  return verify != nullptr && !verify->removed.empty() ? found_faults : success;
+}
+
+/// The library prints nothing unasked, but someone at a terminal wants its warnings.
+void ask_for_warnings() {
+  const char* topics = std::getenv("JITNEY_LOG");
+  setenv("JITNEY_LOG", fmt::format("warning,{}", topics == nullptr ? "" : topics).c_str(), 1);
+}
+
+class Program {
+ public:
+  Program() {
+    app_.set_version_flag("--version", "jitney " JITNEY_VERSION);
+    app_.footer(exit_code_help);
+    app_.require_subcommand(1);
+    add_run();
+    add_check();
+    add_bench();
+    add_cache();
+  }
+
+  int run(int argc, char** argv) {
+    bench_.command_line.assign(argv, argv + argc);
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      json_ = std::ranges::count(bench_.command_line, "--json") > 0;
+      return report_error({ErrorCode::invalid_input, fmt::format("{} (see --help)", error.what())});
+    }
+    try {
+      return execute();
+    } catch (const Error& error) {
+      return report_error(error);
+    } catch (const std::filesystem::filesystem_error& error) {
+      return report_error({ErrorCode::invalid_input, error.what()});
+    } catch (const std::bad_alloc&) {
+      return report_error({ErrorCode::out_of_memory, "out of memory"});
+    }
+  }
+
+ private:
+  int execute() {
+    if (!first_call_cache_.empty()) {
+      unsetenv("JITNEY_CACHE_LAYERS");
+      options_.disk_cache = true;
+      options_.cache_dir = first_call_cache_;
+      send_first_call(bench_, options_);
+      return success;
+    }
+    if (!dumped_stages_.empty()) {
+      options_.observer = [this](std::string_view stage, std::string_view text) {
+        if (std::ranges::count(dumped_stages_, stage) + std::ranges::count(dumped_stages_, "all") == 0)
+          return;
+        fmt::print(json_ ? stderr : stdout, "== {} ==\n{}\n", stage, text);
+        std::fflush(stdout);
+      };
+    }
+    const Report report = action_();
+    json_ ? print_json(report) : print_text(report);
+    return exit_code(report);
+  }
+
+  int report_error(const Error& error) const {
+    if (json_) print_json(error);
+    fmt::print(stderr, "jitney: {}\n", error.what());
+    return exit_code(error.code());
+  }
+
+  CLI::App& add_command(CLI::App& parent, const char* name, const char* summary,
+                        std::function<Report()> action) {
+    CLI::App& command = *parent.add_subcommand(name, summary);
+    command.callback([this, action = std::move(action)] { action_ = action; });
+    command.add_flag("--json", json_, "Print the result, or the error, as JSON");
+    command.add_option_function<std::string>(
+        "--cache-dir", [this](const std::string& folder) { options_.cache_dir = folder; },
+        "The disk cache; by default JITNEY_CACHE_DIR, or ~/.cache/jitney");
+    return command;
+  }
+
+  static CLI::Option& add_list(CLI::App& command, const char* name, std::vector<std::string>& values,
+                               const char* type, const std::string& help) {
+    return *command.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
+  }
+
+  void add_compiler_options(CLI::App& command) {
+    command.add_option("-t,--threads", options_.threads, "Threads for one call; by default all the CPUs")
+        ->check(CLI::Range(1, 4096));
+    add_list(command, "--target", options_.targets, "TARGET", "cpu, or cpu:LEVEL such as cpu:x86-64-v3");
+    command.add_flag_callback(
+        "--exact", [this] { options_.specialize = Specialize::exact; }, "Bake every size into the kernels");
+    command.add_flag_callback(
+        "--no-cache", [this] { options_.disk_cache = false; }, "Neither read nor write the disk cache");
+
+    std::vector<std::string> stages = pass_names();
+    add_list(command, "--disable-pass", options_.disabled_passes, "PASS", "Leave out a pass")
+        .check(CLI::IsMember(stages));
+    stages.insert(stages.begin(), "trace");
+    stages.insert(stages.end(), {"kernel", "plan", "all"});
+    add_list(command, "--dump", dumped_stages_, "STAGE", "Print a stage of the compiler")
+        .check(CLI::IsMember(stages));
+  }
+
+  void add_model_options(CLI::App& command, ModelRequest& request) {
+    command.add_option("model", request.model, "An ONNX file")->required();
+    add_list(command, "-i,--input", request.input_files, "[NAME=]FILE",
+             "An input, as .npy or TensorProto .pb");
+    add_list(command, "--shape", request.shapes, "NAME=SIZES",
+             "Make up an input of this shape (ids=1x128), or size a named axis (seq=128)");
+    add_compiler_options(command);
+  }
+
+  void add_run() {
+    CLI::App& command =
+        add_command(app_, "run", "Run a model once", [this] { return run_model(run_, options_); });
+    add_model_options(command, run_);
+    command.add_option("-o,--output", run_.output_folder, "The folder to write the outputs to")
+        ->type_name("DIR");
+    command.add_option("--format", run_.format, "The outputs' format")
+        ->check(CLI::IsMember({"npy", "pb"}))
+        ->capture_default_str();
+  }
+
+  void add_check() {
+    CLI::App& command = add_command(app_, "check", "Check cases in ONNX's test layout", [this] {
+      return check_cases(check_, options_, [this](const CaseReport& report) {
+        if (!json_) print_text(report);
+      });
+    });
+    command.add_option("folders", check_.folders, "Cases, or folders to search for them")->required();
+    const auto add_tolerance = [&](const char* name, double& value, const char* help) {
+      command.add_option(name, value, help)->check(CLI::NonNegativeNumber)->capture_default_str();
+    };
+    add_tolerance("--atol", check_.tolerance.absolute, "The absolute error allowed");
+    add_tolerance("--rtol", check_.tolerance.relative, "The error allowed, as a share of each element");
+    add_tolerance("--of-largest", check_.tolerance.of_largest,
+                  "The error allowed, as a share of the largest element");
+    add_compiler_options(command);
+  }
+
+  void add_bench() {
+    CLI::App& command =
+        add_command(app_, "bench", "Time a model", [this] { return bench_model(bench_, options_); });
+    add_model_options(command, bench_);
+    command.add_option("--seconds", bench_.seconds, "How long to time each figure")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    command.add_option("--callers", bench_.callers, "Concurrent callers for the throughput; 1 leaves it out")
+        ->check(CLI::Range(1, 1024))
+        ->capture_default_str();
+    command.add_flag("--skip-first-calls", bench_.skip_first_calls, "Leave out the first calls' times");
+    command.add_flag("--profile", bench_.profile, "Time each step, beside the machine's peaks");
+    command.add_option("--trace", bench_.trace_file, "Write the profile as a Chrome trace")
+        ->type_name("FILE");
+    command.add_option(first_call_option, first_call_cache_)->group("");
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Look after the disk cache of kernels");
+    cache.require_subcommand(1);
+    CLI::App& warm = add_command(cache, "warm", "Compile a model's kernels ahead of time",
+                                 [this] { return warm_cache(warm_, options_); });
+    add_model_options(warm, warm_);
+    warm.add_option("--ranges", warm_.ranges, "Sizes of named axes, such as batch=1..8,seq=16..512:16");
+    warm.add_option("--range-limit", warm_.range_limit, "The most sets of shapes that the ranges may span")
+        ->capture_default_str();
+    warm.add_flag("--share", warm_.share, "Let every user read the cache, to use it as a layer");
+
+    add_command(cache, "stats", "Show the cache's size and bounds", [this] { return cache_stats(options_); });
+    add_command(cache, "list", "List the entries", [this] { return ListReport{list_cache(options_)}; });
+    add_command(cache, "verify", "Check every entry, and remove the damaged",
+                [this] { return VerifyReport{verify_cache(options_)}; });
+    CLI::App& prune = add_command(cache, "prune", "Remove the least recently used entries beyond the bounds",
+                                  [this] { return RemovalReport{prune_cache(options_)}; });
+    prune.add_option("--limit", options_.cache_limit, "The size to keep, such as 64M")
+        ->transform(CLI::AsSizeValue(false))
+        ->check(CLI::PositiveNumber);
+    prune.add_option("--max-entries", options_.cache_max_entries, "The entries to keep")
+        ->capture_default_str();
+    add_command(cache, "clear", "Remove every entry",
+                [this] { return RemovalReport{clear_cache(options_)}; });
+  }
+
+  CLI::App app_{"Runs ONNX models on kernels that are compiled for this machine.", "jitney"};
+  std::function<Report()> action_;
+  Options options_;
+  bool json_ = false;
+  std::vector<std::string> dumped_stages_;
+  std::string first_call_cache_;
+  RunRequest run_;
+  CheckRequest check_;
+  BenchRequest bench_;
+  WarmRequest warm_;
+};
+
+}  // namespace
+}  // namespace jitney::cli
+
+int main(int argc, char** argv) {
+  try {
+    jitney::cli::ask_for_warnings();
+    const int status = jitney::cli::Program().run(argc, argv);
+    if (std::fflush(stdout) == 0) return status;
+    std::perror("jitney: cannot write the output");
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "jitney: %s\n", error.what());
+  }
+  return jitney::cli::other_failure;
+}

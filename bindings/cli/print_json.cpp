@@ -1,0 +1,119 @@
+#include <fmt/core.h>
+
+#include "commands.h"
+#include "json.h"
+
+namespace jitney {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheUsage, entries, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachinePeaks, flops_per_second, bytes_per_second)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepProfile, kernel, sources, seconds, flops, bytes)
+
+namespace cli {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirstCall, load_seconds, call_seconds, stats)
+
+namespace {
+
+/// Names in a model need not be UTF-8.
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
+
+Json describe(const TensorReport& tensor) {
+  Json json = {{"name", tensor.name},
+               {"dtype", to_string(tensor.type.dtype)},
+               {"shape", std::vector(tensor.type.shape.begin(), tensor.type.shape.end())}};
+  if (!tensor.file.empty()) json["file"] = tensor.file;
+  return json;
+}
+
+Json describe(const CaseReport& report) {
+  return {{"folder", report.folder}, {"verdict", to_string(report.verdict)}, {"detail", report.detail}};
+}
+
+Json describe(const CacheEntry& entry) {
+  return {{"key", entry.key},
+          {"label", entry.label},
+          {"bytes", entry.bytes},
+          {"last_used", std::chrono::system_clock::to_time_t(entry.last_used)},
+          {"problem", entry.problem}};
+}
+
+template <class T>
+Json describe(const std::vector<T>& items) {
+  Json json = Json::array();
+  for (const T& item : items) json.push_back(describe(item));
+  return json;
+}
+
+Json describe(const RunReport& report) {
+  return {{"outputs", describe(report.outputs)},
+          {"load_seconds", report.load_seconds},
+          {"run_seconds", report.run_seconds},
+          {"stats", report.stats}};
+}
+
+Json describe(const CheckReport& report) {
+  Json json = {{"cases", describe(report.cases)}};
+  for (const Verdict verdict : {Verdict::passed, Verdict::wrong, Verdict::refused, Verdict::failed}) {
+    json[std::string(to_string(verdict))] = report.count(verdict);
+  }
+  return json;
+}
+
+Json describe(const BenchReport& report) {
+  Json json = {{"inputs", describe(report.inputs)},
+               {"alone", report.alone},
+               {"peak_memory_bytes", report.peak_memory_bytes}};
+  if (report.from_empty_cache) json["from_empty_cache"] = *report.from_empty_cache;
+  if (report.from_filled_cache) json["from_filled_cache"] = *report.from_filled_cache;
+  if (report.together) {
+    json["together"] = *report.together;
+    json["together"]["callers"] = report.callers;
+  }
+  if (report.peaks) {
+    json["peaks"] = *report.peaks;
+    json["steps"] = report.steps;
+  }
+  return json;
+}
+
+Json describe(const CacheStats& cache) {
+  return {{"folder", cache.folder.string()}, {"used", cache.used}, {"limit", cache.limit}};
+}
+
+Json describe(const WarmReport& report) {
+  return {{"stats", report.stats}, {"cache", describe(report.cache)}};
+}
+Json describe(const ListReport& report) { return {{"entries", describe(report.entries)}}; }
+Json describe(const VerifyReport& report) { return {{"removed", describe(report.removed)}}; }
+Json describe(const RemovalReport& report) { return {{"freed", report.freed}}; }
+
+}  // namespace
+
+void print_json(const Report& report) {
+  fmt::print("{}\n", dump(std::visit([](const auto& each) { return describe(each); }, report)));
+}
+
+void print_json(const Error& error) {
+  fmt::print("{}\n", dump({{"error", {{"code", to_string(error.code())}, {"message", error.what()}}}}));
+}
+
+std::string chrome_trace(const std::vector<StepProfile>& steps) {
+  Json events = Json::array();
+  double start = 0;
+  for (const StepProfile& step : steps) {
+    const double microseconds = step.seconds * 1e6;
+    events.push_back({{"name", step.kernel},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", start},
+                      {"dur", microseconds},
+                      {"args", step}});
+    start += microseconds;
+  }
+  return dump({{"traceEvents", events}});
+}
+
+}  // namespace cli
+}  // namespace jitney

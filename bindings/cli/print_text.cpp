@@ -1,0 +1,164 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <ctime>
+#include <map>
+
+#include "commands.h"
+
+namespace jitney::cli {
+namespace {
+
+std::string duration(double seconds) {
+  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
+  return seconds >= 1e-3 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} us", seconds * 1e6);
+}
+
+std::string size(int64_t bytes) {
+  const double kibibytes = static_cast<double>(bytes) / 1024;
+  return kibibytes >= 1024 ? fmt::format("{:.1f} MiB", kibibytes / 1024)
+                           : fmt::format("{:.1f} KiB", kibibytes);
+}
+
+std::string local_time(std::chrono::system_clock::time_point point) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(point);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%F %T", localtime_r(&seconds, &parts));
+  return text.data();
+}
+
+std::string kernel_origins(const Stats& stats) {
+  return fmt::format("kernels: {} compiled, {} from disk", stats.kernels_compiled, stats.disk_hits);
+}
+
+void print_tensors(const std::vector<TensorReport>& tensors) {
+  for (const auto& [name, type, file] : tensors) {
+    fmt::print("{}: {}{}{}\n", name, to_string(type), file.empty() ? "" : " -> ", file);
+  }
+}
+
+void print_first_call(std::string_view cache, const FirstCall& first) {
+  const Stats& stats = first.stats;
+  fmt::print("first result, {} cache: {} (load {}, call {}); {}\n", cache,
+             duration(first.load_seconds + first.call_seconds), duration(first.load_seconds),
+             duration(first.call_seconds), kernel_origins(stats));
+  fmt::print("  over all threads: read {}, hash {}, trace {}, compile {}, link {}, pack {}\n",
+             duration(stats.read_seconds), duration(stats.hash_seconds), duration(stats.trace_seconds),
+             duration(stats.compile_seconds), duration(stats.link_seconds), duration(stats.pack_seconds));
+}
+
+std::string summarize(const std::vector<std::string>& sources) {
+  if (sources.empty()) return "";
+  if (sources.size() == 1) return sources[0];
+  if (sources.size() == 2) return sources[0] + ", " + sources[1];
+  return fmt::format("{}, {} more, {}", sources.front(), sources.size() - 2, sources.back());
+}
+
+void print_profile(const std::vector<StepProfile>& steps, const MachinePeaks& peaks) {
+  struct Total {
+    StepProfile sum;
+    int64_t steps = 0;
+  };
+  std::map<std::string, Total> by_kernel;
+  Total all{{.kernel = "all"}};
+  for (const StepProfile& step : steps) {
+    by_kernel[step.kernel].sum.kernel = step.kernel;
+    for (Total* total : {&by_kernel[step.kernel], &all}) {
+      total->sum.seconds += step.seconds;
+      total->sum.flops += step.flops;
+      total->sum.bytes += step.bytes;
+      ++total->steps;
+    }
+  }
+  const auto print_header = [](std::string_view first, std::string_view last) {
+    fmt::print("\n{:>5} {:>10} {:>6} {:>8} {:>5} {:>7} {:>5}  {}\n", first, "time", "share", "GFLOP/s",
+               "peak", "GB/s", "peak", last);
+  };
+  const auto print_row = [&](int64_t number, const StepProfile& step) {
+    const auto rate = [&](double amount) { return step.seconds > 0 ? amount / step.seconds : 0; };
+    fmt::print("{:>5} {:>10} {:>5.1f}% {:>8.1f} {:>4.0f}% {:>7.1f} {:>4.0f}%  {}  {}\n", number,
+               duration(step.seconds), all.sum.seconds > 0 ? 100 * step.seconds / all.sum.seconds : 0,
+               rate(step.flops) / 1e9, 100 * rate(step.flops) / peaks.flops_per_second,
+               rate(step.bytes) / 1e9, 100 * rate(step.bytes) / peaks.bytes_per_second, step.kernel,
+               summarize(step.sources));
+  };
+
+  print_header("step", "kernel and nodes");
+  for (size_t index = 0; index < steps.size(); ++index) print_row(static_cast<int64_t>(index), steps[index]);
+
+  std::vector<Total> totals = {all};
+  for (const auto& [kernel, total] : by_kernel) totals.push_back(total);
+  std::ranges::stable_sort(totals, std::greater(), [](const Total& total) { return total.sum.seconds; });
+  print_header("steps", "kernel");
+  for (const Total& total : totals) print_row(total.steps, total.sum);
+  fmt::print("\nmeasured peaks: {:.1f} GFLOP/s, {:.1f} GB/s from memory\n", peaks.flops_per_second / 1e9,
+             peaks.bytes_per_second / 1e9);
+}
+
+void print(const RunReport& report) {
+  print_tensors(report.outputs);
+  fmt::print("load {}, first call {}; {}\n", duration(report.load_seconds), duration(report.run_seconds),
+             kernel_origins(report.stats));
+}
+
+void print(const CheckReport& report) {
+  fmt::print("{} passed, {} wrong, {} refused, {} failed\n", report.count(Verdict::passed),
+             report.count(Verdict::wrong), report.count(Verdict::refused), report.count(Verdict::failed));
+}
+
+void print(const BenchReport& report) {
+  print_tensors(report.inputs);
+  if (report.from_empty_cache) print_first_call("empty", *report.from_empty_cache);
+  if (report.from_filled_cache) print_first_call("filled", *report.from_filled_cache);
+  const auto print_timing = [](std::string_view who, const Timing& timing) {
+    fmt::print("{}: median {}, p99 {}, {:.1f} calls/s over {} calls\n", who, duration(timing.median_seconds),
+               duration(timing.p99_seconds), timing.calls_per_second, timing.calls);
+  };
+  print_timing("one caller", report.alone);
+  if (report.together) print_timing(fmt::format("{} callers", report.callers), *report.together);
+  fmt::print("peak memory: {}\n", size(report.peak_memory_bytes));
+  if (report.peaks) print_profile(report.steps, *report.peaks);
+}
+
+void print(const CacheStats& cache) {
+  fmt::print("{}: {} of {} entries, {} of {}\n", cache.folder.string(), cache.used.entries,
+             cache.limit.entries, size(cache.used.bytes), size(cache.limit.bytes));
+}
+
+void print(const WarmReport& report) {
+  fmt::print("plans: {}; {}\n", report.stats.plans_built, kernel_origins(report.stats));
+  print(report.cache);
+}
+
+void print(const ListReport& report) {
+  for (const CacheEntry& entry : report.entries) {
+    fmt::print("{} {:>10}  {}  {}\n", entry.key, size(entry.bytes), local_time(entry.last_used),
+               entry.problem.empty() ? entry.label : "damaged: " + entry.problem);
+  }
+}
+
+void print(const VerifyReport& report) {
+  for (const CacheEntry& entry : report.removed) fmt::print("removed {}: {}\n", entry.key, entry.problem);
+  if (report.removed.empty()) fmt::print("every entry is sound\n");
+}
+
+void print(const RemovalReport& report) {
+  fmt::print("removed {} entries, {}\n", report.freed.entries, size(report.freed.bytes));
+}
+
+}  // namespace
+
+void print_text(const Report& report) {
+  std::visit([](const auto& each) { print(each); }, report);
+}
+
+void print_text(const CaseReport& report) {
+  fmt::print("{:<7} {}{}{}\n", to_string(report.verdict), report.folder, report.detail.empty() ? "" : ": ",
+             report.detail);
+  std::fflush(stdout);
+}
+
+}  // namespace jitney::cli
