@@ -1,0 +1,56 @@
+#include "jit/graph/captures.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace jitney::jit {
+
+bool Captures::Entry::holds(const Tensor& tensor) const {
+  const bool same_owner = !owner.owner_before(tensor.owner()) && !tensor.owner().owner_before(owner);
+  return same_owner && weight->type() == tensor.type();
+}
+
+bool Captures::Visit::is_local(const Tensor& tensor) const {
+  const auto address = reinterpret_cast<uintptr_t>(&tensor);
+  const auto innermost = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  return address >= innermost && address < reinterpret_cast<uintptr_t>(this);
+}
+
+std::shared_ptr<Weight> Captures::Visit::weight_of(const Tensor& tensor) {
+  const bool is_view = tensor.owner() == nullptr;
+  if (is_view && is_local(tensor)) return Weight::adopt(tensor.clone());
+  {
+    const std::lock_guard lock(captures_.mutex_);
+    const auto [first, last] = captures_.tensors_.equal_range(tensor.raw());
+    for (auto kept = first; kept != last; ++kept) {
+      if (kept->second.holds(tensor)) return kept->second.weight;
+    }
+  }
+  // Copies from this same trace are not reused: the function may be refilling a tensor of its own.
+  copied_.push_back({tensor.raw(), tensor.owner(), is_view, Weight::adopt(tensor.clone())});
+  return copied_.back().weight;
+}
+
+std::shared_ptr<const Function> Captures::Visit::retain(std::shared_ptr<const Function> callee) {
+  std::string identity = callee->identity();
+  if (identity.empty()) return callee;  // a user's function, which names no nodes
+  const std::lock_guard lock(captures_.mutex_);
+  return captures_.callees_.try_emplace(std::move(identity), std::move(callee)).first->second;
+}
+
+void Captures::Visit::finish() {
+  const std::lock_guard lock(captures_.mutex_);
+  std::erase_if(captures_.tensors_, [](const auto& kept) { return kept.second.is_gone(); });
+  for (Entry& entry : copied_) {
+    // Nothing says when a view has gone, so keeping those of later traces could grow without bound.
+    if (entry.is_gone() || (entry.is_view && captures_.traced_before_)) continue;
+    const auto [first, last] = captures_.tensors_.equal_range(entry.data);
+    const bool known = std::any_of(first, last, [&](const auto& kept) {
+      return kept.second.is_view == entry.is_view && kept.second.weight->type() == entry.weight->type();
+    });
+    if (!known) captures_.tensors_.emplace(entry.data, std::move(entry));
+  }
+  captures_.traced_before_ = true;
+}
+
+}  // namespace jitney::jit

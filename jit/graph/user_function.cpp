@@ -1,0 +1,83 @@
+// Graphs made of C++ functions, and calls of graphs from inside them.
+#include <set>
+
+#include "jit/graph/tracer.h"
+#include "jitney/trace.h"
+#include "runtime/fail.h"
+
+namespace jitney {
+namespace jit {
+namespace {
+
+/// Directs the trace's captures to one function for as long as that function runs.
+class VisitScope {
+ public:
+  VisitScope(Trace& trace, Captures::Visit& visit) : trace_(trace) { trace.visits.push_back(&visit); }
+  VisitScope(const VisitScope&) = delete;
+  VisitScope& operator=(const VisitScope&) = delete;
+  ~VisitScope() { trace_.visits.pop_back(); }
+
+ private:
+  Trace& trace_;
+};
+
+class UserFunction final : public Function {
+ public:
+  UserFunction(std::vector<std::string> input_names, TracedFunction body) : body_(std::move(body)) {
+    if (!body_) fail(ErrorCode::invalid_input, "graph: the function is empty");
+    std::set<std::string> seen;
+    for (std::string& name : input_names) {
+      if (name.empty()) fail(ErrorCode::invalid_input, "graph: an input's name is empty");
+      if (!seen.insert(name).second)
+        fail(ErrorCode::invalid_input, "graph: two inputs are named \"{}\"", name);
+      signature_.inputs.push_back({.name = std::move(name)});
+    }
+  }
+
+  const runtime::Signature& signature() const override { return signature_; }
+
+  Results<Value> call(std::span<const std::optional<Value>> inputs) const override {
+    std::vector<Value> arguments;
+    for (const std::optional<Value>& input : inputs) arguments.push_back(*input);
+
+    Captures::Visit visit(captures_);
+    const VisitScope scope(Trace::current(), visit);
+    std::vector<Value> outputs = body_(arguments);
+    visit.finish();
+
+    auto names = std::make_shared<std::vector<std::string>>();
+    for (size_t i = 0; i < outputs.size(); ++i) names->push_back(std::to_string(i));
+    return {std::move(outputs), std::move(names)};
+  }
+
+ private:
+  TracedFunction body_;
+  runtime::Signature signature_;
+  mutable Captures captures_;
+};
+
+}  // namespace
+}  // namespace jit
+
+Graph graph(std::vector<std::string> input_names, TracedFunction function, const Options& options) {
+  return jit::make_graph(std::make_shared<jit::UserFunction>(std::move(input_names), std::move(function)),
+                         runtime::Settings::resolve(options), std::make_shared<runtime::Counters>());
+}
+
+Results<Value> Graph::operator()(const Arguments<Value>& inputs) const {
+  std::shared_ptr<const jit::Function> callee = jit::function_of(*this);
+  jit::Trace& trace = jit::Trace::current();
+  if (!trace.visits.empty()) callee = trace.visits.front()->retain(std::move(callee));
+
+  std::vector<runtime::ArgumentType> types;
+  for (const Argument<Value>& input : inputs.list()) {
+    types.push_back({input.name, trace.ir()[trace.id(input.value)].type});
+  }
+  std::vector<std::optional<Value>> arguments;
+  for (const int position : runtime::match_arguments(callee->signature(), types)) {
+    arguments.push_back(position < 0 ? std::nullopt : std::optional(inputs.list()[position].value));
+  }
+  return callee->call(arguments);
+}
+
+}  // namespace jitney

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace jitney::onnx {
+
+/// Says what bytes that did not parse as a model seem to be. `ran_out`: they ended in the middle of a field.
+std::string explain_non_model(std::string_view bytes, bool ran_out);
+
+}  // namespace jitney::onnx

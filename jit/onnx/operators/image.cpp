@@ -1,0 +1,285 @@
+// Convolutions, pooling and resizing.
+#include <algorithm>
+#include <cmath>
+
+#include "jit/onnx/call.h"
+#include "jit/ops/resize.h"
+#include "jit/ops/window.h"
+#include "runtime/arithmetic.h"
+
+namespace jitney::onnx {
+namespace {
+
+using namespace jit;
+
+enum class AutoPad : uint8_t { none, valid, same_upper, same_lower };
+
+AutoPad auto_pad(const Call& call) {
+  // Some exporters write the default as an empty string.
+  const size_t mode = call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
+  return mode > static_cast<size_t>(AutoPad::same_lower) ? AutoPad::none : static_cast<AutoPad>(mode);
+}
+
+/// The window as the attributes give it, before any automatic padding.
+Window declared_window(Call& call, const Shape& sizes) {
+  const std::span<const int64_t> pads = call.list("pads");
+  const size_t rank = sizes.size();
+  if (rank == 0 || call.input(0).rank() != rank + 2) {
+    reject(call.op(), "the window {} does not match the spatial axes of {}", to_string(sizes),
+           describe(call.input(0)));
+  }
+  if (!pads.empty() && pads.size() != 2 * rank)
+    call.malformed("expected {} pads, got {}", 2 * rank, pads.size());
+  if (auto_pad(call) != AutoPad::none && std::ranges::count(pads, 0) != std::ssize(pads)) {
+    call.malformed("it has both pads and auto_pad");
+  }
+  if (call.attribute("kernel_shape") && Shape(call.list("kernel_shape")) != sizes) {
+    call.malformed("kernel_shape differs from the weight's {}", to_string(sizes));
+  }
+  try {
+    return {call.op(),
+            sizes,
+            call.list("strides"),
+            call.list("dilations"),
+            pads.first(pads.size() / 2),
+            pads.last(pads.size() / 2)};
+  } catch (const Error& error) {
+    throw Error(ErrorCode::invalid_model, error.what());
+  }
+}
+
+/// Divides a total padding between the two ends. SAME_UPPER puts the odd one behind.
+void divide_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
+  window.before[axis] = mode == AutoPad::same_upper ? total / 2 : total - total / 2;
+  window.after[axis] = total - window.before[axis];
+}
+
+Window padded_window(Call& call, const Shape& sizes) {
+  Window window = declared_window(call, sizes);
+  const AutoPad mode = auto_pad(call);
+  for (size_t axis = 0; mode >= AutoPad::same_upper && axis < window.rank(); ++axis) {
+    const int64_t size = shape_of(call.input(0))[axis + 2];
+    const int64_t covered =
+        (ceil_div(size, window.strides[axis]) - 1) * window.strides[axis] + window.reach(axis);
+    divide_padding(window, axis, std::max<int64_t>(covered - size, 0), mode);
+  }
+  return window;
+}
+
+Shape weight_window(Call& call) {
+  expect_rank_at_least(call.op(), call.input(1), 3);
+  return sub_shape(shape_of(call.input(1)), 2);
+}
+
+void lower_conv(Call& call) {
+  const Window window = padded_window(call, weight_window(call));
+  call.set(conv(call.input(0), call.input(1), call.optional_input(2),
+                {window.strides, window.before, window.after, window.dilations, call.integer("group", 1)}));
+}
+
+void lower_conv_transpose(Call& call) {
+  const Value x = call.input(0);
+  Window window = declared_window(call, weight_window(call));
+  Shape extra = per_spatial_axis(call.op(), "output paddings", call.list("output_padding"), window.rank(), 0);
+  std::span<const int64_t> wanted = call.list("output_shape");
+  if (wanted.size() == window.rank() + 2) wanted = wanted.subspan(2);
+  const Shape sizes = per_spatial_axis(call.op(), "output sizes", wanted, window.rank(), 1);
+  const AutoPad mode = auto_pad(call);
+  for (size_t axis = 0; (!wanted.empty() || mode >= AutoPad::same_upper) && axis < window.rank(); ++axis) {
+    const int64_t stretched = multiply_extents(call.op(), shape_of(x)[axis + 2], window.strides[axis]);
+    const int64_t natural = stretched - window.strides[axis] + window.reach(axis) + extra[axis];
+    const int64_t surplus = natural - (wanted.empty() ? stretched : sizes[axis]);
+    divide_padding(window, axis, std::max<int64_t>(surplus, 0), mode);
+    extra[axis] += std::max<int64_t>(-surplus, 0);
+  }
+  call.set(conv_transpose(
+      x, call.input(1), call.optional_input(2),
+      {window.strides, window.before, window.after, window.dilations, call.integer("group", 1), extra}));
+}
+
+PoolOptions pool_options(Call& call) {
+  const Window window = padded_window(call, call.list("kernel_shape"));
+  return {window.strides,
+          window.before,
+          window.after,
+          window.dilations,
+          call.flag("ceil_mode") && auto_pad(call) == AutoPad::none,
+          call.flag("count_include_pad")};
+}
+
+/// For each window, the number of its first largest element within all of x.
+Value max_pool_indices(Call& call, const PoolOptions& options, Value largest) {
+  const Value x = call.input(0);
+  const Shape& shape = shape_of(x);
+  const Shape window = call.list("kernel_shape");
+  Value numbers = reshape(arange(shape.elements()), shape);
+  if (call.flag("storage_order")) {
+    Shape order{0, 1};
+    for (int64_t axis = x.rank(); axis-- > 2;) order.push_back(axis);
+    numbers = transpose(reshape(numbers, shape_of(transpose(x, order))), order);
+  }
+  const Value values = pooling_windows(call.op(), x, window, options, 0);
+  const Value candidates = pooling_windows(call.op(), numbers, window, options, -1);
+  const Value found = candidates >= 0 && (values == unsqueeze(largest, -1) || is_nan(cast(values, f32)));
+  return squeeze(take_along_axis(candidates, argmax(found, -1, true), -1), -1);
+}
+
+void lower_max_pool(Call& call) {
+  const PoolOptions options = pool_options(call);
+  const Value largest = max_pool(call.input(0), call.list("kernel_shape"), options);
+  call.set(largest);
+  if (call.wants(1)) call.set(1, max_pool_indices(call, options, largest));
+}
+
+void lower_average_pool(Call& call) {
+  call.set(average_pool(call.input(0), call.list("kernel_shape"), pool_options(call)));
+}
+
+/// The p-norm of each window, where `add_up` sums over the windows.
+template <class Sum>
+void lp_pool(Call& call, const Sum& add_up) {
+  const auto order = static_cast<double>(call.integer("p", 2));
+  if (order <= 0) call.malformed("p is {}", order);
+  call.set(
+      widened(call.op(), call.input(0), [&](Value x) { return pow(add_up(pow(abs(x), order)), 1 / order); }));
+}
+
+void lower_lp_pool(Call& call) {
+  const PoolOptions options = pool_options(call);
+  lp_pool(call, [&](Value x) {
+    return sum(pooling_windows(call.op(), x, call.list("kernel_shape"), options, 0), -1);
+  });
+}
+
+Shape spatial_axes(Call& call) {
+  expect_rank_at_least(call.op(), call.input(0), 2);
+  Shape axes;
+  for (int64_t axis = 2; axis < call.input(0).rank(); ++axis) axes.push_back(axis);
+  return axes;
+}
+
+void lower_global_lp_pool(Call& call) {
+  lp_pool(call, [&](Value x) { return sum(x, spatial_axes(call), true); });
+}
+
+int64_t to_size(const Call& call, double size) {
+  if (!(size >= 0 && size < largest_extent)) reject(call.op(), "{} is not a valid size", size);
+  return static_cast<int64_t>(size);
+}
+
+void apply_scales(Call& call, std::vector<ResizedAxis>& axes, const std::vector<double>& scales) {
+  if (scales.size() != axes.size())
+    reject(call.op(), "expected {} scales, got {}", axes.size(), scales.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!(scales[i] > 0)) reject(call.op(), "a scale is {}", scales[i]);
+    axes[i].scale = scales[i];
+    // The product is rounded to f32 like the scale, so that 0.7f times 10 is 7.
+    const double size = static_cast<double>(axes[i].size) * scales[i];
+    axes[i].size = to_size(call, size < 0x1p23 ? static_cast<float>(size) : size);
+  }
+}
+
+void apply_sizes(Call& call, std::vector<ResizedAxis>& axes, const Shape& sizes) {
+  if (sizes.size() != axes.size()) reject(call.op(), "expected {} sizes, got {}", axes.size(), sizes.size());
+  const size_t policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  double scale = policy == 1 ? HUGE_VAL : 0;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const double ratio = static_cast<double>(sizes[i]) / static_cast<double>(axes[i].size);
+    scale = policy == 1 ? std::min(scale, ratio) : std::max(scale, ratio);
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (policy != 0) axes[i].scale = scale;
+    axes[i].size =
+        policy == 0 ? sizes[i] : to_size(call, std::round(scale * static_cast<double>(axes[i].size)));
+  }
+}
+
+/// The axes to resize, in the order of the scales or sizes, each still at its old size.
+std::vector<ResizedAxis> resized_axes(Call& call) {
+  const Shape& shape = shape_of(call.input(0));
+  const std::span<const int64_t> listed = call.list("axes");
+  axis_flags(call.op(), Shape(listed), shape.size());
+  std::vector<ResizedAxis> axes;
+  for (size_t i = 0; i < (listed.empty() ? shape.size() : listed.size()); ++i) {
+    const size_t axis = listed.empty() ? i : resolve_axis(call.op(), listed[i], shape.size());
+    axes.push_back({axis, shape[axis]});
+  }
+  return axes;
+}
+
+/// Upsample, and Resize before opset 11.
+void lower_upsample(Call& call) {
+  std::vector<ResizedAxis> axes = resized_axes(call);
+  apply_scales(call, axes,
+               call.attribute("scales") ? call.attribute("scales")->numbers : call.read_numbers(1));
+  const bool nearest = call.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
+  call.set(resize_axes(
+      call.input(0), axes,
+      {nearest ? Interpolation::nearest : Interpolation::linear, Coordinates::asymmetric, Rounding::down}));
+}
+
+void lower_resize(Call& call) {
+  if (call.opset() < 11) return lower_upsample(call);
+  const Resampling resampling{
+      static_cast<Interpolation>(call.choice("mode", {"nearest", "linear", "cubic"})),
+      static_cast<Coordinates>(
+          call.choice("coordinate_transformation_mode",
+                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
+      static_cast<Rounding>(
+          call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      call.number("cubic_coeff_a", -0.75),
+      call.flag("antialias"),
+      call.flag("exclude_outside"),
+      call.number("extrapolation_value", 0)};
+
+  std::vector<ResizedAxis> axes = resized_axes(call);
+  const auto is_given = [&](size_t index) {
+    return call.has_input(index) && shape_of(call.input(index)).elements() > 0;
+  };
+  if (is_given(2) == is_given(3)) call.malformed("expected either scales or sizes");
+  is_given(2) ? apply_scales(call, axes, call.read_numbers(2)) : apply_sizes(call, axes, call.read_shape(3));
+  if (resampling.coordinates == Coordinates::tf_crop_and_resize) {
+    const std::vector<double> region = call.read_numbers(1);
+    if (region.size() != 2 * axes.size()) call.malformed("expected a roi of {} numbers", 2 * axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      axes[i].crop_start = region[i];
+      axes[i].crop_end = region[i + axes.size()];
+    }
+  }
+  std::ranges::sort(axes, {}, &ResizedAxis::axis);
+  call.set(resize_axes(call.input(0), axes, resampling));
+}
+
+constexpr Operator rows[] = {
+    {"Conv", {2, 3}, lower_conv, "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I"},
+    {"ConvTranspose",
+     {2, 3},
+     lower_conv_transpose,
+     "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I output_shape:I pads:I strides:I"},
+    {"MaxPool",
+     {1},
+     lower_max_pool,
+     "auto_pad:s ceil_mode:i dilations:I kernel_shape:I! pads:I storage_order:i strides:I"},
+    {"AveragePool",
+     {1},
+     lower_average_pool,
+     "auto_pad:s ceil_mode:i count_include_pad:i dilations:I kernel_shape:I! pads:I strides:I"},
+    {"LpPool", {1}, lower_lp_pool, "auto_pad:s ceil_mode:i dilations:I kernel_shape:I! p:i pads:I strides:I"},
+    {"GlobalMaxPool", {1}, [](Call& call) { call.set(max(call.input(0), spatial_axes(call), true)); }},
+    {"GlobalAveragePool", {1}, [](Call& call) { call.set(mean(call.input(0), spatial_axes(call), true)); }},
+    {"GlobalLpPool", {1}, lower_global_lp_pool, "p:i"},
+    {"Upsample", {1, 2}, lower_upsample, "mode:s scales:F"},
+    {"Resize",
+     {1, 4},
+     lower_resize,
+     "antialias:i axes:I coordinate_transformation_mode:s cubic_coeff_a:f exclude_outside:i "
+     "extrapolation_value:f "
+     "keep_aspect_ratio_policy:s mode:s nearest_mode:s"},
+};
+
+}  // namespace
+
+std::span<const Operator> image_operators() { return rows; }
+
+}  // namespace jitney::onnx

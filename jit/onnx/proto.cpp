@@ -1,0 +1,276 @@
+#include "jit/onnx/proto.h"
+
+#include <protozero/pbf_reader.hpp>
+
+#include "jit/onnx/file_kind.h"
+#include "runtime/fail.h"
+
+// The field numbers are those of onnx.proto.
+namespace jitney::onnx::proto {
+namespace {
+
+using protozero::pbf_wire_type;
+using Reader = protozero::pbf_reader;
+
+constexpr uint32_t varint(uint32_t field) { return protozero::tag_and_type(field, pbf_wire_type::varint); }
+constexpr uint32_t fixed32(uint32_t field) { return protozero::tag_and_type(field, pbf_wire_type::fixed32); }
+constexpr uint32_t fixed64(uint32_t field) { return protozero::tag_and_type(field, pbf_wire_type::fixed64); }
+constexpr uint32_t bytes(uint32_t field) {
+  return protozero::tag_and_type(field, pbf_wire_type::length_delimited);
+}
+
+std::string_view text(Reader& reader) {
+  const protozero::data_view view = reader.get_view();
+  return {view.data(), view.size()};
+}
+
+/// A repeated field may come packed or one element at a time.
+void append_integers(Reader& reader, std::vector<int64_t>& list) {
+  if (reader.wire_type() == pbf_wire_type::varint) return list.push_back(reader.get_int64());
+  for (const int64_t value : reader.get_packed_int64()) list.push_back(value);
+}
+
+/// The bytes of a packed field of floats, or of one float.
+std::string_view run_of_floats(Reader& reader) {
+  if (reader.wire_type() == pbf_wire_type::length_delimited) return text(reader);
+  const char* start = reader.data().data();
+  reader.skip();
+  return {start, reader.data().data()};
+}
+
+void parse_external_entry(Reader reader, Tensor& tensor) {
+  std::string_view key;
+  std::string_view value;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): key = text(reader); break;
+      case bytes(2): value = text(reader); break;
+      default: reader.skip();
+    }
+  }
+  if (key == "location") tensor.location = value;
+  if (key == "offset") tensor.offset = value;
+  if (key == "length") tensor.length = value;
+}
+
+Tensor parse_tensor(Reader reader) {
+  Tensor tensor;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case varint(1):
+      case bytes(1): append_integers(reader, tensor.dims); break;
+      case varint(2): tensor.element_type = reader.get_int64(); break;
+      case fixed32(4):
+      case bytes(4):
+      case bytes(9):
+      case fixed64(10):
+      case bytes(10): tensor.runs.push_back(run_of_floats(reader)); break;
+      case varint(5):
+      case bytes(5):
+      case varint(7):
+      case bytes(7):
+      case varint(11):
+      case bytes(11): append_integers(reader, tensor.integers); break;
+      case bytes(8): tensor.name = text(reader); break;
+      case bytes(13): parse_external_entry(reader.get_message(), tensor); break;
+      case varint(14): tensor.is_external = reader.get_int64() == 1; break;
+      default: reader.skip();
+    }
+  }
+  return tensor;
+}
+
+Attribute parse_attribute(Reader reader) {
+  using enum AttributeType;
+  Attribute attribute;
+  int64_t declared = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): attribute.name = proto::text(reader); break;
+      case fixed32(2):
+      case fixed32(7):
+        attribute.type = reader.tag() == 2 ? number : numbers;
+        attribute.numbers.push_back(reader.get_float());
+        break;
+      case bytes(7):
+        attribute.type = numbers;
+        for (const float value : reader.get_packed_float()) attribute.numbers.push_back(value);
+        break;
+      case varint(3):
+      case varint(8):
+      case bytes(8):
+        attribute.type = reader.tag() == 3 ? integer : integers;
+        append_integers(reader, attribute.integers);
+        break;
+      case bytes(4):
+        attribute.type = text;
+        attribute.text = proto::text(reader);
+        break;
+      case bytes(5):
+        attribute.type = tensor;
+        attribute.tensor = parse_tensor(reader.get_message());
+        break;
+      case varint(20): declared = reader.get_int64(); break;
+      default: reader.skip();
+    }
+  }
+  // Old files declare no type, and some writers leave out a value that is zero or empty.
+  if (declared != 0) attribute.type = other;
+  for (const AttributeType type : {number, integer, text, tensor, numbers, integers}) {
+    if (declared == static_cast<int64_t>(type)) attribute.type = type;
+  }
+  if (attribute.type == number) attribute.numbers.resize(1);
+  if (attribute.type == integer) attribute.integers.resize(1);
+  if (attribute.type == tensor && !attribute.tensor) attribute.type = other;
+  return attribute;
+}
+
+std::string_view domain(Reader& reader) {
+  const std::string_view name = text(reader);
+  return name == "ai.onnx" ? "" : name;
+}
+
+Node parse_node(Reader reader) {
+  Node node;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): node.inputs.push_back(text(reader)); break;
+      case bytes(2): node.outputs.push_back(text(reader)); break;
+      case bytes(3): node.name = text(reader); break;
+      case bytes(4): node.op_type = text(reader); break;
+      case bytes(5): node.attributes.push_back(parse_attribute(reader.get_message())); break;
+      case bytes(7): node.domain = domain(reader); break;
+      default: reader.skip();
+    }
+  }
+  return node;
+}
+
+Axis parse_axis(Reader reader) {
+  Axis axis;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case varint(1): axis.size = std::max<int64_t>(reader.get_int64(), -1); break;
+      case bytes(2): axis.name = text(reader); break;
+      default: reader.skip();
+    }
+  }
+  return axis;
+}
+
+void parse_tensor_type(Reader reader, ValueInfo& value) {
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case varint(1): value.element_type = reader.get_int64(); break;
+      case bytes(2):
+        value.axes.emplace();
+        for (Reader shape = reader.get_message(); shape.next(1, pbf_wire_type::length_delimited);) {
+          value.axes->push_back(parse_axis(shape.get_message()));
+        }
+        break;
+      default: reader.skip();
+    }
+  }
+}
+
+void parse_type(Reader reader, ValueInfo& value) {
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): parse_tensor_type(reader.get_message(), value); continue;
+      case bytes(4): value.container = "sequence"; break;
+      case bytes(5): value.container = "map"; break;
+      case bytes(8): value.container = "sparse tensor"; break;
+      case bytes(9): value.container = "optional"; break;
+      default: break;
+    }
+    reader.skip();
+  }
+}
+
+ValueInfo parse_value_info(Reader reader) {
+  ValueInfo value;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): value.name = text(reader); break;
+      case bytes(2): parse_type(reader.get_message(), value); break;
+      default: reader.skip();
+    }
+  }
+  return value;
+}
+
+void parse_graph(Reader reader, Model& model) {
+  model.has_graph = true;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): model.nodes.push_back(parse_node(reader.get_message())); break;
+      case bytes(5): model.initializers.push_back(parse_tensor(reader.get_message())); break;
+      case bytes(11): model.inputs.push_back(parse_value_info(reader.get_message())); break;
+      case bytes(12): model.outputs.push_back(parse_value_info(reader.get_message())); break;
+      case bytes(15): model.has_sparse_initializers = true; [[fallthrough]];
+      default: reader.skip();
+    }
+  }
+}
+
+void parse_opset(Reader reader, Model& model) {
+  std::string_view name;
+  int64_t version = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case bytes(1): name = domain(reader); break;
+      case varint(2): version = reader.get_int64(); break;
+      default: reader.skip();
+    }
+  }
+  if (name.empty()) model.opset = version;
+  if (!name.empty()) model.has_other_opsets = true;
+}
+
+struct ElementType {
+  std::string_view name;
+  std::optional<DType> dtype;
+};
+
+constexpr ElementType element_types[] = {{"undefined"},      {"float", f32},     {"uint8", u8},
+                                         {"int8", i8},       {"uint16", u16},    {"int16", i16},
+                                         {"int32", i32},     {"int64", i64},     {"string"},
+                                         {"bool", boolean},  {"float16", f16},   {"double", f64},
+                                         {"uint32", u32},    {"uint64", u64},    {"complex64"},
+                                         {"complex128"},     {"bfloat16", bf16}, {"float8e4m3fn"},
+                                         {"float8e4m3fnuz"}, {"float8e5m2"},     {"float8e5m2fnuz"},
+                                         {"uint4"},          {"int4"},           {"float4e2m1"},
+                                         {"float8e8m0"},     {"uint2"},          {"int2"}};
+
+bool is_listed(int64_t element_type) { return element_type >= 0 && element_type < std::ssize(element_types); }
+
+}  // namespace
+
+Model parse_model(std::string_view content) {
+  Model model;
+  bool ran_out = false;
+  try {
+    for (Reader reader(content.data(), content.size()); reader.next();) {
+      switch (reader.tag_and_type()) {
+        case bytes(7): parse_graph(reader.get_message(), model); break;
+        case bytes(8): parse_opset(reader.get_message(), model); break;
+        default: reader.skip();
+      }
+    }
+    if (model.has_graph) return model;
+  } catch (const protozero::exception& error) {
+    ran_out = dynamic_cast<const protozero::end_of_buffer_exception*>(&error) != nullptr;
+  }
+  fail(ErrorCode::invalid_model, "{}", explain_non_model(content, ran_out));
+}
+
+std::optional<DType> to_dtype(int64_t element_type) {
+  return is_listed(element_type) ? element_types[element_type].dtype : std::nullopt;
+}
+
+std::string element_type_name(int64_t element_type) {
+  return is_listed(element_type) ? std::string(element_types[element_type].name)
+                                 : fmt::format("number {}", element_type);
+}
+
+}  // namespace jitney::onnx::proto

@@ -1,0 +1,138 @@
+#include "jit/onnx/weight_reader.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/fail.h"
+#include "runtime/text.h"
+#include "runtime/workers.h"
+
+namespace jitney::onnx {
+namespace {
+
+/// Below a page, a system call costs more than touching the mapping.
+constexpr int64_t smallest_deferred = 4096;
+
+bool is_large(const proto::Tensor& tensor) {
+  return tensor.runs.size() == 1 && tensor.runs[0].size() >= smallest_deferred;
+}
+
+std::shared_ptr<jit::Weight> to_weight(Tensor data) {
+  if (data.dtype() == boolean) {
+    // Kernels count on a bool being 0 or 1.
+    for (uint8_t& byte : std::span(static_cast<uint8_t*>(data.raw()), data.bytes())) byte = byte != 0;
+  }
+  return jit::Weight::adopt(std::move(data));
+}
+
+void expect_bytes(const TensorType& type, int64_t present) {
+  if (present != type.bytes()) {
+    fail(ErrorCode::invalid_model, "{} needs {} bytes of data, but has {}", to_string(type), type.bytes(),
+         present);
+  }
+}
+
+Tensor decode(const proto::Tensor& tensor, const TensorType& type) {
+  const int64_t width = size_of(type.dtype);
+  int64_t present = std::ssize(tensor.integers) * width;
+  for (const std::string_view run : tensor.runs) present += std::ssize(run);
+  expect_bytes(type, present);
+
+  Tensor data = Tensor::uninitialized(type.dtype, type.shape);
+  char* out = static_cast<char*>(data.raw());
+  for (const std::string_view run : tensor.runs) out = std::ranges::copy(run, out).out;
+  for (const int64_t& integer : tensor.integers)
+    out = std::copy_n(reinterpret_cast<const char*>(&integer), width, out);
+  return data;
+}
+
+int64_t parse_byte_count(std::string_view what, std::string_view text, int64_t fallback) {
+  const std::optional<int64_t> count = text.empty() ? fallback : runtime::parse_integer(text);
+  if (!count || *count < 0)
+    fail(ErrorCode::invalid_model, "the {} of its external data is \"{}\"", what, text);
+  return *count;
+}
+
+}  // namespace
+
+void WeightReader::add(const proto::Tensor& tensor, std::shared_ptr<jit::Weight>& weight) {
+  const std::optional<DType> dtype = proto::to_dtype(tensor.element_type);
+  if (!dtype) {
+    fail(ErrorCode::unsupported, "the element type {} is not supported",
+         proto::element_type_name(tensor.element_type));
+  }
+  const TensorType type{*dtype, tensor.dims};
+  if (tensor.is_external) return add_external(tensor, type, weight);
+  if (!is_large(tensor)) {
+    weight = to_weight(decode(tensor, type));
+    return;
+  }
+  expect_bytes(type, std::ssize(tensor.runs[0]));
+  skip(tensor);
+  pending_.push_back({type, {}, tensor.runs[0].data() - content_.data(), &weight});
+}
+
+void WeightReader::skip(const proto::Tensor& tensor) {
+  if (is_large(tensor)) holes_.emplace(tensor.runs[0].data() - content_.data(), tensor.runs[0].size());
+}
+
+void WeightReader::add_external(const proto::Tensor& tensor, const TensorType& type,
+                                std::shared_ptr<jit::Weight>& weight) {
+  if (!file_) {
+    fail(ErrorCode::invalid_model, "it is external data in \"{}\", so the model must be loaded by its path",
+         tensor.location);
+  }
+  auto known = external_files_.find(tensor.location);
+  if (known == external_files_.end()) {
+    const File file(locate_external_data(file_->path(), tensor.location));
+    known = external_files_.emplace(tensor.location, std::pair(file.path(), file.size())).first;
+  }
+  const auto& [path, size] = known->second;
+  const int64_t offset = parse_byte_count("offset", tensor.offset, 0);
+  expect_bytes(type, parse_byte_count("length", tensor.length, type.bytes()));
+  if (offset > size - type.bytes()) {
+    fail(ErrorCode::invalid_model, "it is {} bytes at offset {} of \"{}\", which has only {} bytes",
+         type.bytes(), offset, tensor.location, size);
+  }
+  pending_.push_back({type, path, offset, &weight});
+}
+
+void WeightReader::hash_structure() {
+  int64_t start = 0;
+  for (const auto& [offset, length] : holes_) {
+    hasher_.add(cache::hash_bytes(content_.data() + start, offset - start));
+    start = offset + length;
+  }
+  hasher_.add(cache::hash_bytes(content_.data() + start, content_.size() - start));
+}
+
+Tensor WeightReader::read(const Pending& pending) const {
+  Tensor data = Tensor::uninitialized(pending.type.dtype, pending.type.shape);
+  if (!pending.external.empty()) {
+    // Opened anew, because a model may have more data files than the process has descriptors.
+    File(pending.external).read(pending.offset, data.bytes(), data.raw());
+  } else if (file_) {
+    file_->read(pending.offset, data.bytes(), data.raw());
+  } else {
+    std::memcpy(data.raw(), content_.data() + pending.offset, data.bytes());
+  }
+  return data;
+}
+
+cache::Hash WeightReader::read_large(int threads, runtime::Counters& counters) {
+  // Largest first, so that the threads finish together.
+  std::ranges::sort(pending_, std::greater(), [](const Pending& pending) { return pending.type.bytes(); });
+  runtime::parallel_for(std::ssize(pending_), threads, [&](int64_t index) {
+    Tensor data;
+    {
+      const runtime::ScopedTimer timer(counters, runtime::Counter::read_time);
+      data = read(pending_[index]);
+    }
+    const runtime::ScopedTimer timer(counters, runtime::Counter::hash_time);
+    *pending_[index].weight = to_weight(std::move(data));
+  });
+  for (const Pending& pending : pending_) hasher_.add((*pending.weight)->hash());
+  return hasher_.finish();
+}
+
+}  // namespace jitney::onnx
