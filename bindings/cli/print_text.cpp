@@ -91,7 +91,7 @@ void print_profile(const std::vector<StepProfile>& steps, const MachinePeaks& pe
 
   std::vector<Total> totals = {all};
   for (const auto& [kernel, total] : by_kernel) totals.push_back(total);
-  std::ranges::stable_sort(totals, std::greater(), [](const Total& total) { return total.sum.seconds; });
+  std::ranges::sort(totals, std::greater(), [](const Total& total) { return total.sum.seconds; });
   print_header("steps", "kernel");
   for (const Total& total : totals) print_row(total.steps, total.sum);
   fmt::print("\nmeasured peaks: {:.1f} GFLOP/s, {:.1f} GB/s from memory\n", peaks.flops_per_second / 1e9,
