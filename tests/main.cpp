@@ -1,25 +1,29 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
 
-// The tests get a disk cache of their own, so that they neither see nor fill the user's.
+// The tests get a temporary folder with a disk cache of their own, so that they neither see nor fill the
+// user's.
 int main(int argc, char** argv) {
   testing::InitGoogleMock(&argc, argv);
-  std::string cache = testing::TempDir() + "jitney-tests-XXXXXX";
-  if (mkdtemp(cache.data()) == nullptr) {
-    std::perror(cache.c_str());
+  std::string folder = testing::TempDir() + "jitney-tests-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) {
+    std::perror(folder.c_str());
     return EXIT_FAILURE;
   }
-  setenv("JITNEY_CACHE_DIR", cache.c_str(), 1);
+  chmod(folder.c_str(), S_IRWXU | S_IXGRP | S_IXOTH);  // for tests that go on as another user
+  setenv("TEST_TMPDIR", (folder + '/').c_str(), 1);
+  setenv("JITNEY_CACHE_DIR", (folder + "/cache").c_str(), 1);
   unsetenv("JITNEY_CACHE_LAYERS");
   unsetenv("JITNEY_CACHE_LIMIT");
 
   const int status = RUN_ALL_TESTS();
   std::error_code ignored;
-  std::filesystem::remove_all(cache, ignored);
+  std::filesystem::remove_all(folder, ignored);
   return status;
 }

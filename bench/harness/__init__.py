@@ -1,0 +1,1 @@
+"""Compares Jitney with ONNX Runtime and OpenVINO. Start it with `bench/run`."""

@@ -1,0 +1,93 @@
+"""The harness's command line."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from . import latency, memory, micro, serving, speed
+from .chart import draw_speedups
+from .engines import ENGINES, EngineError
+from .plan import Plan
+from .report import Table, caption, describe_machine, progress, save
+from .suite import CASES, SUITES, WORK
+
+MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
+    "compare": speed.compare,
+    "start": latency.start,
+    "shapes": latency.shapes,
+    "callers": serving.callers,
+    "swap": serving.swap,
+    "idle": serving.idle,
+    "exact": speed.exact,
+    "twins": speed.twins,
+    "growth": memory.growth,
+    "attention": memory.attention,
+    "micro": micro.micro,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:<10} {measure.__doc__}" for name, measure in MEASUREMENTS.items())
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Measures Jitney beside ONNX Runtime and OpenVINO, each in a process of its own.",
+        epilog=f"measurements:\n{listing}\n  all        Every one of them.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("measurements", nargs="*", metavar="MEASUREMENT", help="by default, compare")
+    add("--models", nargs="+", default=[], choices=[*SUITES, *CASES], metavar="NAME", help="of %(choices)s")
+    add("--engines", nargs="+", default=[], choices=ENGINES, help="for compare, idle, growth and attention")
+    add(
+        "--threads",
+        nargs="+",
+        type=int,
+        default=[2, 1],
+        help="only compare goes past the first (default: 2 1)",
+    )
+    add("--rounds", type=int, default=3, help="turns for each engine (default: %(default)s)")
+    add("--seconds", type=float, default=0.4, help="the length of a turn (default: %(default)s)")
+    add("--avx2", action="store_true", help="for compare and micro: hold Jitney and OpenVINO to AVX2")
+    add("--scale", type=float, default=1.0, help="the share of the shapes and loads to go through")
+    add("--out", type=Path, default=WORK / "results", help="the folder for the results")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.measurements) - {*MEASUREMENTS, "all"}:
+        parser.error(f"unknown measurement: {', '.join(sorted(unknown))}")
+    if min(arguments.rounds, *arguments.threads) < 1:
+        parser.error("rounds and threads must be at least 1")
+    if arguments.avx2 and not set(arguments.measurements) <= {"compare", "micro"}:
+        parser.error("--avx2 applies to compare and micro alone")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    plan = Plan(
+        cases=[case for name in arguments.models for case in SUITES.get(name) or [CASES[name]]],
+        engines=arguments.engines,
+        thread_counts=arguments.threads,
+        rounds=arguments.rounds,
+        seconds=arguments.seconds,
+        avx2=arguments.avx2,
+        scale=arguments.scale,
+    )
+    machine = describe_machine()
+    failed = False
+    for name in MEASUREMENTS if "all" in arguments.measurements else arguments.measurements or ["compare"]:
+        progress(f"== {name} ==")
+        try:
+            tables = MEASUREMENTS[name](plan)
+        except EngineError as error:
+            progress(f"{name} failed: {error}")
+            failed = True
+            continue
+        failed |= any("failed" in row for table in tables for row in table.rows)
+        stem = arguments.out / (f"{name}-avx2" if plan.avx2 else name)
+        save(tables, machine, stem)
+        draw_speedups(tables, caption(machine), stem.with_suffix(".png"))
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,108 @@
+"""The models and the shapes at which they are measured. A new model is one line in each table."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parents[2]
+WORK = ROOT / "build" / "bench"
+
+Shape = tuple[int, ...]
+Arrays = dict[str, NDArray[np.generic]]
+
+# Token ids are drawn below this, so that they fit every vocabulary.
+TOKEN_LIMIT = 1000
+
+
+@dataclass(frozen=True)
+class Model:
+    """A recipe for an ONNX file. `architecture` is a name that the library of `source` knows."""
+
+    source: Literal["encoder", "decoder", "torchvision", "timm", "mlp"]
+    architecture: str = ""
+    config: Mapping[str, object] = field(default_factory=dict)
+    # The side of the one image size that the model takes; None if it takes any.
+    fixed_image: int | None = None
+
+    @property
+    def reads_text(self) -> bool:
+        return self.source in ("encoder", "decoder")
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("input_ids", "attention_mask") if self.reads_text else ("x",)
+
+
+MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
+MLP_WIDTHS = (32, 64, 64, 1)
+
+MODELS = {
+    "minilm": Model("encoder", "bert", MINILM),
+    "bert": Model("encoder", "bert"),
+    "distilgpt2": Model("decoder", "gpt2", {"n_layer": 6}),
+    "vit": Model("timm", "vit_base_patch16_224", fixed_image=224),
+    "resnet50": Model("torchvision", "resnet50"),
+    "mobilenetv2": Model("torchvision", "mobilenet_v2"),
+    "mlp": Model("mlp"),
+    # One layer with room for long inputs, for the memory of attention.
+    "attention": Model("encoder", "bert", MINILM | {"num_hidden_layers": 1, "max_position_embeddings": 4096}),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model at one shape, which all of its inputs have."""
+
+    name: str
+    model: str
+    shape: Shape
+
+
+IMAGE = (1, 3, 224, 224)
+
+SUITES = {
+    "main": (
+        Case("minilm-16", "minilm", (1, 16)),
+        Case("minilm-128", "minilm", (1, 128)),
+        Case("bert-128", "bert", (1, 128)),
+        Case("distilgpt2-64", "distilgpt2", (1, 64)),
+        Case("vit-b16", "vit", IMAGE),
+        Case("resnet50", "resnet50", IMAGE),
+        Case("mobilenetv2", "mobilenetv2", IMAGE),
+        Case("mlp", "mlp", (1, MLP_WIDTHS[0])),
+    ),
+    "batch": (
+        Case("minilm-16x128", "minilm", (16, 128)),
+        Case("resnet50-x16", "resnet50", (16, *IMAGE[1:])),
+    ),
+}
+
+CASES = {case.name: case for suite in SUITES.values() for case in suite}
+
+
+def model_path(name: str) -> Path:
+    return WORK / "models" / f"{name}.onnx"
+
+
+def ensure_exported(name: str) -> Path:
+    """Exports in another process, which takes PyTorch's memory and threads with it when it ends."""
+    if not model_path(name).exists():
+        subprocess.run([sys.executable, "-m", "harness.export", name], check=True)
+    return model_path(name)
+
+
+def make_inputs(model: Model, shape: Shape) -> Arrays:
+    """The same inputs every time."""
+    random = np.random.default_rng(0)
+    if model.reads_text:
+        return {
+            "input_ids": random.integers(0, TOKEN_LIMIT, shape),
+            "attention_mask": np.ones(shape, np.int64),
+        }
+    return {"x": random.standard_normal(shape, np.float32)}

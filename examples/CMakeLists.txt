@@ -1,0 +1,9 @@
+foreach(example embed_sentences serving traced_function)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE jitney::jitney)
+endforeach()
+
+# The others need a model, so the Python tests run them.
+add_test(NAME example_traced_function COMMAND traced_function)
+set_tests_properties(example_traced_function PROPERTIES
+  ENVIRONMENT JITNEY_CACHE_DIR=off PASS_REGULAR_EXPRESSION "second call.* 0 kernels compiled")
