@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """Each test starts from an empty disk cache of its own."""
+    monkeypatch.setenv("JITNEY_CACHE_DIR", str(tmp_path / "cache"))
+    for name in ("JITNEY_CACHE_LAYERS", "JITNEY_CACHE_LIMIT", "JITNEY_LOG"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "cache"
