@@ -267,6 +267,7 @@ TEST(ConcurrentPlans, OtherShapesDoNotWaitForABuild) {
   EXPECT_EQ(graph.stats().plan_hits, 1);
   EXPECT_EQ(graph.stats().plans_built, 2);
   gate.open();
+  EXPECT_EQ(builder.get(), "no error");
 }
 
 TEST(ConcurrentPlans, WaitersKeepTheirOwnLimits) {
@@ -303,6 +304,7 @@ TEST(AfterFork, AChildDoesNotWaitForItsParentsBuild) {
   });
   EXPECT_EQ(process::wait_for(child), 0);
   gate.open();
+  EXPECT_EQ(builder.get(), "no error");
 }
 
 }  // namespace
