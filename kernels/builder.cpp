@@ -164,11 +164,6 @@ Reg Builder::shuffle(Reg first, Reg second, std::vector<int> lanes) {
       {.opcode = Opcode::shuffle, .type = type, .operands = {first.id, second.id}, .numbers = std::move(lanes)});
 }
 
-Reg Builder::first_lane(Reg vector) {
-  if (vector.type().lanes == 1) return vector;
-  return pure({.opcode = Opcode::first_lane, .type = {vector.type().element}, .operands = {vector.id}});
-}
-
 Reg Builder::call(std::string symbol, const Regs& operands) {
   return pure({.opcode = Opcode::call,
                .type = operands[0].type(),
@@ -292,6 +287,8 @@ Reg select(Reg condition, const Arg& a, const Arg& b) { return apply(Opcode::sel
 Reg at_most(const Arg& value, const Arg& limit) { return select(limit < value, limit, value); }
 Reg at_least(const Arg& value, const Arg& limit) { return select(value < limit, limit, value); }
 Reg ceil_div(Reg value, const Arg& divisor) { return (value + divisor - 1) / divisor; }
+
+Reg round_up(Reg value, const Arg& multiple) { return ceil_div(value, multiple) * multiple; }
 
 Reg mul_add(const Arg& a, const Arg& b, const Arg& c) {
   const Reg factor = a.reg ? a.reg : b.reg;

@@ -8,6 +8,7 @@
 #include "kernels/cpu/target.h"
 #include "kernels/program.h"
 #include "kernels/spec.h"
+#include "runtime/arithmetic.h"
 
 namespace jitney::kernels {
 
@@ -70,7 +71,6 @@ class Builder {
   Reg bitcast(Reg value, DType element);
   Reg splat(Reg value, int lanes);
   Reg shuffle(Reg first, Reg second, std::vector<int> lanes);
-  Reg first_lane(Reg vector);
   Reg call(std::string symbol, const Regs& operands);
 
   Reg offset(Reg pointer, const Arg& bytes);
@@ -143,5 +143,8 @@ Reg mul_add(const Arg& a, const Arg& b, const Arg& c);
 Reg at_most(const Arg& value, const Arg& limit);
 Reg at_least(const Arg& value, const Arg& limit);
 Reg ceil_div(Reg value, const Arg& divisor);
+Reg round_up(Reg value, const Arg& multiple);
+using jitney::ceil_div;
+using jitney::round_up;
 
 }  // namespace jitney::kernels

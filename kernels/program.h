@@ -26,7 +26,7 @@ inline constexpr Type pointer_type{u8, 1, true};
 //   constant       `immediate` holds the bits of every lane
 //   variable       a parameter or result of a block, bound by its loop, branch or kernel
 //   lane_numbers   0, 1, 2, ...
-//   shuffle        lane i is lane `numbers[i]` of its two operands laid end to end
+//   shuffle        lane i is lane `numbers[i]` of its two operands laid end to end; one lane makes a scalar
 //   offset         pointer + bytes
 //   load, store    (pointer[, value][, mask]); lanes that are masked off load 0 and touch no memory
 //   gather, scatter  (pointer, byte offsets[, value][, mask])
@@ -37,7 +37,7 @@ inline constexpr Type pointer_type{u8, 1, true};
 #define JITNEY_OPCODES(X)                                                                                   \
   X(constant) X(variable) X(lane_numbers) X(add) X(sub) X(mul) X(div) X(rem) X(fma) X(neg) X(abs) X(sqrt)   \
   X(floor) X(ceil) X(round) X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right) X(equal)           \
-  X(not_equal) X(less) X(less_equal) X(select) X(convert) X(bitcast) X(splat) X(shuffle) X(first_lane)      \
+  X(not_equal) X(less) X(less_equal) X(select) X(convert) X(bitcast) X(splat) X(shuffle)      \
   X(offset) X(load) X(store) X(gather) X(scatter) X(prefetch) X(call) X(loop) X(branch)
 
 enum class Opcode : uint8_t {

@@ -33,7 +33,7 @@ struct Access {
 };
 
 enum class TermKind : uint8_t {
-  /// Through `access`, moved on by the i64 term args[0], and 0 where the bool term args[1] is false.
+  /// Through `access`, moved on by the i64 term args[0]. Where the bool term args[1] is false, any value.
   load,
   /// The bits in `value`.
   scalar,
@@ -116,6 +116,8 @@ struct ContractionSpec {
   Int first_run;
   Int runs;
   Int runs_per_block;
+  /// The depth of the largest block.
+  Int block_depth;
   Int rows_per_task;
   Int panels_per_task;
   /// Whether neighbouring tasks share rows, and not panels.
@@ -129,7 +131,7 @@ struct ContractionSpec {
 
   auto fields() const {
     return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs, first_run,
-                    runs, runs_per_block, rows_per_task, panels_per_task, rows_outermost, left, right, prepacked,
+                    runs, runs_per_block, block_depth, rows_per_task, panels_per_task, rows_outermost, left, right, prepacked,
                     epilogue, result);
   }
 };

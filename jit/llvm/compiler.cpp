@@ -1,0 +1,84 @@
+#include "jit/llvm/compiler.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/raw_ostream.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <memory>
+#include <mutex>
+
+#include "jit/llvm/translate.h"
+#include "runtime/fail.h"
+
+namespace jitney::jit {
+
+const char* generator_source_hash();  // written by cmake/SourceHash.cmake
+
+namespace {
+
+void start_code_generator() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  // Generators choose their own counters and addresses; these passes would take time to choose worse ones.
+  // This LLVM is private to the library, so the switches reach nobody else.
+  for (const char* name : {"disable-lsr", "disable-mergeicmps", "disable-constant-hoisting"}) {
+    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) {
+      option->addOccurrence(0, name, "true");
+    }
+  }
+}
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const kernels::CpuTarget& target) {
+  static std::once_flag started;
+  std::call_once(started, start_code_generator);
+  const llvm::Triple triple{llvm::StringRef(target.triple)};
+  std::string error;
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (backend == nullptr) fail(ErrorCode::unsupported, "no code generator for {}: {}", target.level, error);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      triple, target.llvm_cpu, "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+}
+
+}  // namespace
+
+std::string compile_object(const kernels::Program& program, const kernels::CpuTarget& target) {
+  const auto machine = make_machine(target);
+  llvm::LLVMContext context;  // one for each kernel, because a context only ever grows
+  context.setDiscardValueNames(true);
+  llvm::Module module(program.name, context);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+
+  llvm::Function* function = translate(program, module);
+  function->setDoesNotThrow();
+  const std::string vector_bits = std::to_string(8 * target.vector_bytes);
+  function->addFnAttr("min-legal-vector-width", vector_bits);
+  function->addFnAttr("prefer-vector-width", vector_bits);
+
+  // LLVM would end the process over a malformed function.
+  std::string complaint;
+  llvm::raw_string_ostream complaints(complaint);
+  if (llvm::verifyFunction(*function, &complaints)) {
+    fail(ErrorCode::internal, "internal error: kernel {} is malformed: {}", program.name, complaint);
+  }
+
+  llvm::SmallVector<char, 0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;
+  ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile),
+         "LLVM can write object files");
+  passes.run(module);
+  return {object.begin(), object.end()};
+}
+
+std::string compiler_identity() { return std::string(LLVM_VERSION_STRING " ") + generator_source_hash(); }
+
+}  // namespace jitney::jit

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kernels/cpu/target.h"
+#include "kernels/program.h"
+
+namespace jitney::jit {
+
+/// An ELF object that defines the program under its name. Any number of threads may compile at once.
+std::string compile_object(const kernels::Program& program, const kernels::CpuTarget& target);
+
+/// Besides its spec and target, what decides a kernel's code: LLVM's version and the generators' sources.
+std::string compiler_identity();
+
+}  // namespace jitney::jit

@@ -1,0 +1,135 @@
+#include "jit/llvm/linker.h"
+
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#include <llvm/ExecutionEngine/Orc/Debugging/ELFDebugObjectPlugin.h>
+#include <llvm/ExecutionEngine/Orc/MapperJITLinkMemoryManager.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <mutex>
+
+#include "runtime/arithmetic.h"
+#include "runtime/counters.h"
+#include "runtime/fail.h"
+#include "runtime/routines.h"
+
+namespace jitney::jit {
+namespace {
+
+namespace orc = llvm::orc;
+namespace jitlink = llvm::jitlink;
+using llvm::operator|;  // for the flags of MemProt
+
+// Kernels are cut from slabs of address space: one mapping each would exhaust the process's count of them.
+constexpr size_t slab_bytes = 16 * mib;
+
+void check(llvm::Error error) {
+  if (error) fail(ErrorCode::internal, "could not link a kernel: {}", llvm::toString(std::move(error)));
+}
+
+template <class T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::move(*result);
+}
+
+/// Gives a kernel's constants the protection of its code, so that both share pages and neighbouring kernels
+/// share a mapping.
+class OneSegment : public orc::ObjectLinkingLayer::Plugin {
+ public:
+  void modifyPassConfig(orc::MaterializationResponsibility&, jitlink::LinkGraph&,
+                        jitlink::PassConfiguration& passes) override {
+    passes.PostPrunePasses.emplace_back([](jitlink::LinkGraph& graph) {
+      for (jitlink::Section& section : graph.sections()) {
+        if (section.getMemProt() == orc::MemProt::Read) section.setMemProt(orc::MemProt::Read | orc::MemProt::Exec);
+      }
+      return llvm::Error::success();
+    });
+  }
+  llvm::Error notifyFailed(orc::MaterializationResponsibility&) override { return llvm::Error::success(); }
+  llvm::Error notifyRemovingResources(orc::JITDylib&, orc::ResourceKey) override { return llvm::Error::success(); }
+  void notifyTransferringResources(orc::JITDylib&, orc::ResourceKey, orc::ResourceKey) override {}
+};
+
+class Linker {
+ public:
+  static Linker& instance() {
+    static Linker* const linker = [] {
+      auto* made = new Linker;  // never destroyed: a static JIT aborts at exit
+      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] { instance().mutex_.unlock(); });
+      return made;
+    }();
+    return *linker;
+  }
+
+  std::shared_ptr<const runtime::Kernel> link(std::string_view object, const std::string& name) {
+    // Each kernel has a library of its own, so that names may repeat and each can be removed.
+    const auto bytes = static_cast<int64_t>(object.size());
+    const std::shared_ptr<orc::JITDylib> library(new_library(), [this, bytes](orc::JITDylib* unused) {
+      const std::lock_guard lock(mutex_);
+      llvm::consumeError(session_.removeJITDylib(*unused));
+      runtime::Counters::process().add(runtime::Counter::code_bytes, -bytes);
+    });
+    runtime::Counters::process().add(runtime::Counter::code_bytes, bytes);
+
+    const std::lock_guard lock(mutex_);
+    check(layer_.add(*library, llvm::MemoryBuffer::getMemBufferCopy(object, name)));
+    const orc::ExecutorAddr address = checked(session_.lookup({library.get()}, name)).getAddress();
+    if (perf_map_.is_open()) perf_map_ << std::hex << address.getValue() << ' ' << bytes << " jitney:" << name << '\n' << std::flush;
+    return std::make_shared<runtime::Kernel>(name, address.toPtr<runtime::KernelFunction>(), library);
+  }
+
+ private:
+  Linker()
+      : session_(checked(orc::SelfExecutorProcessControl::Create(
+            nullptr, std::make_unique<orc::InPlaceTaskDispatcher>(),
+            checked(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(slab_bytes))))),
+        layer_(session_),
+        routines_(session_.createBareJITDylib("routines")) {
+    // The lookup fails too, and that is what gets reported; the default reporter would print.
+    session_.setErrorReporter([](llvm::Error error) { llvm::consumeError(std::move(error)); });
+    layer_.addPlugin(std::make_shared<OneSegment>());
+    orc::SymbolMap symbols;
+    for (const runtime::Routine& routine : runtime::routines()) {
+      symbols[session_.intern(routine.symbol)] = {orc::ExecutorAddr::fromPtr(routine.address),
+                                                  llvm::JITSymbolFlags::Exported | llvm::JITSymbolFlags::Callable};
+    }
+    check(routines_.define(orc::absoluteSymbols(std::move(symbols))));
+
+    // perf looks in this very place.
+    if (std::getenv("JITNEY_PERF") != nullptr) perf_map_.open(fmt::format("/tmp/perf-{}.map", getpid()), std::ios::app);
+    if (std::getenv("JITNEY_GDB") != nullptr) {
+      llvm::Error error = llvm::Error::success();
+      auto plugin = std::make_shared<orc::ELFDebugObjectPlugin>(session_, false, true, error);
+      check(std::move(error));
+      layer_.addPlugin(std::move(plugin));
+    }
+  }
+
+  orc::JITDylib* new_library() {
+    const std::lock_guard lock(mutex_);
+    orc::JITDylib& library = session_.createBareJITDylib(std::to_string(libraries_made_++));
+    library.addToLinkOrder(routines_);
+    return &library;
+  }
+
+  std::mutex mutex_;
+  orc::ExecutionSession session_;
+  orc::ObjectLinkingLayer layer_;
+  orc::JITDylib& routines_;
+  int64_t libraries_made_ = 0;
+  std::ofstream perf_map_;
+};
+
+}  // namespace
+
+std::shared_ptr<const runtime::Kernel> link_kernel(std::string_view object, const std::string& name) {
+  return Linker::instance().link(object, name);
+}
+
+}  // namespace jitney::jit

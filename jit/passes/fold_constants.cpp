@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "jit/graph/evaluator.h"
+#include "jit/passes/passes.h"
+#include "runtime/arithmetic.h"
+
+namespace jitney::jit {
+namespace {
+
+// A result this small may be larger than what it is made from.
+constexpr int64_t always_small_bytes = 16 * kib;
+// Weights are padded to whole phases of a transposed convolution, which can make them several times as large.
+constexpr int64_t most_padding_growth = 8;
+
+/// What folding a static node would mean.
+struct Fold {
+  /// Folding never widens a weight.
+  bool affordable = false;
+  /// Whether it selects or counts, and so probably follows the inputs' shapes. Folding it would cost every
+  /// new shape time and memory; it is cheaper to compute in a kernel.
+  bool follows_shapes = false;
+  int64_t source_bytes = 0;
+  cache::Hash recipe;
+};
+
+void add_attributes(cache::Hasher& hasher, const Node& node) {
+  if (const auto* p = node.as<prim::Map>()) hasher.add(p->op);
+  if (const auto* p = node.as<prim::Reduce>()) hasher.add(p->op);
+  if (const auto* p = node.as<prim::Scan>()) hasher.add(p->op);
+  if (const auto* p = node.as<prim::View>()) hasher.add_all(p->strides).add(p->offset);
+  if (const auto* p = node.as<prim::Pad>()) hasher.add_all(p->before).add(p->fill);
+  if (const auto* p = node.as<prim::Concat>()) hasher.add(p->axis);
+  if (const auto* p = node.as<prim::Conv>()) {
+    hasher.add_all(p->strides).add_all(p->dilations).add_all(p->pads_before).add(p->groups);
+  }
+}
+
+Fold assess(const Ir& ir, const Node& node, const std::vector<Fold>& folds) {
+  if (const auto* constant = node.as<prim::Constant>()) {
+    return {true, false, node.type.bytes(), constant->weight->hash()};
+  }
+  Fold fold{.affordable = true, .follows_shapes = node.is<prim::Iota>() || node.is<prim::Gather>()};
+  cache::Hasher hasher;
+  hasher.add("fold").add(node.primitive.index()).add(node.dtype()).add_all(node.shape());
+  add_attributes(hasher, node);
+  for (NodeId input : node.inputs) {
+    fold.affordable = fold.affordable && folds[input].affordable;
+    fold.follows_shapes = fold.follows_shapes || folds[input].follows_shapes;
+    fold.source_bytes = node.is<prim::Concat>() ? fold.source_bytes + folds[input].source_bytes
+                                                : std::max(fold.source_bytes, folds[input].source_bytes);
+    hasher.add(folds[input].recipe);
+  }
+  fold.recipe = hasher.finish();
+  if (node.is<prim::View>()) {
+    fold.follows_shapes = fold.follows_shapes || node.elements < ir[node.inputs[0]].elements;
+    return fold;
+  }
+  const int64_t allowed = fold.source_bytes * (node.is<prim::Pad>() ? most_padding_growth : 1);
+  const bool reads_much = std::ranges::any_of(node.inputs, [&](NodeId input) {
+    return ir[input].elements > std::max(fold.source_bytes, always_small_bytes);  // a large broadcast
+  });
+  fold.affordable = fold.affordable && !reads_much && node.type.bytes() <= std::max(allowed, always_small_bytes);
+  if (node.is<prim::Pad>()) fold.source_bytes = node.type.bytes();
+  if (node.elements == 1) fold.follows_shapes = false;  // a scalar becomes a launch integer
+  return fold;
+}
+
+}  // namespace
+
+void fold_constants(Ir& ir, const runtime::Settings&) {
+  const std::vector<int32_t> uses = ir.count_uses();
+  const auto count = static_cast<NodeId>(uses.size());
+  std::vector<Fold> folds(count);
+  for (NodeId id = 0; id < count; ++id) {
+    if (uses[id] > 0 && ir[id].is_static) folds[id] = assess(ir, ir[id], folds);
+  }
+
+  // Only the last node of a static chain is folded. Views are left, since they cost nothing.
+  enum class Need : uint8_t { none, value, weight, folded };
+  std::vector<Need> needs(count);
+  for (NodeId output : ir.outputs) needs[output] = Need::value;
+  for (NodeId id = count; id-- > 0;) {
+    const Node& node = ir[id];
+    if (needs[id] == Need::none) continue;
+    const bool computes = !node.inputs.empty() && !node.is<prim::View>();
+    if (computes && folds[id].affordable && (!folds[id].follows_shapes || needs[id] == Need::weight)) {
+      needs[id] = Need::folded;
+      continue;
+    }
+    for (NodeId input : node.inputs) needs[input] = std::max(needs[input], Need::value);
+    if (node.is<prim::MatMul>() || node.is<prim::Conv>()) needs[ir.base_of(node.inputs[1])] = Need::weight;
+  }
+
+  rewrite(ir, [&](NodeId id, NodeId original) {
+    if (needs[original] != Need::folded) return id;
+    // An evaluator for each, so that intermediates the size of a weight do not pile up.
+    return ir.constant(Weight::derive(folds[original].recipe, [&] { return Evaluator(ir).evaluate(original); }));
+  });
+}
+
+}  // namespace jitney::jit

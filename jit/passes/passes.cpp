@@ -1,0 +1,76 @@
+#include "jit/passes/passes.h"
+
+#include <algorithm>
+
+#include "jitney/trace.h"
+
+namespace jitney {
+namespace jit {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Ir&, const runtime::Settings&);
+  bool optional = true;
+};
+
+constexpr Pass passes[] = {
+    {"fold_constants", fold_constants},
+    {"simplify", simplify},
+    {"split_reductions", split_reductions},
+    {"lower_convolutions", lower_convolutions, false},
+};
+
+}  // namespace
+
+bool is_enabled(const runtime::Settings& settings, std::string_view stage) {
+  return std::ranges::find(settings.disabled_passes, stage) == settings.disabled_passes.end();
+}
+
+void run_passes(Ir& ir, const runtime::Settings& settings) {
+  const auto show = [&](std::string_view stage) {
+    if (!settings.observer) return;
+    verify(ir);
+    settings.observer(stage, to_text(ir));
+  };
+  show("trace");
+  for (const Pass& pass : passes) {
+    if (!is_enabled(settings, pass.name)) continue;
+    pass.run(ir, settings);
+    show(pass.name);
+  }
+}
+
+void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
+  const std::vector<int32_t> uses = ir.count_uses();
+  std::vector<NodeId> replacement(uses.size());
+  for (NodeId original = 0; original < static_cast<NodeId>(uses.size()); ++original) {
+    if (uses[original] == 0) continue;
+    const Node& node = ir[original];
+    ir.source = node.source;
+    NodeId id = original;
+    if (std::ranges::any_of(node.inputs, [&](NodeId input) { return replacement[input] != input; })) {
+      std::vector<NodeId> inputs = node.inputs;
+      for (NodeId& input : inputs) input = replacement[input];
+      const auto* view = node.as<prim::View>();
+      id = view != nullptr ? ir.view(inputs[0], node.shape(), view->strides, view->offset)
+                           : ir.intern(node.primitive, node.type, std::move(inputs));
+    }
+    replacement[original] = rule(id, original);
+  }
+  for (NodeId& output : ir.outputs) output = replacement[output];
+}
+
+}  // namespace jit
+
+std::vector<std::string> pass_names() {
+  namespace stage = jit::optional_stage;
+  std::vector<std::string> names;
+  for (const jit::Pass& pass : jit::passes) {
+    if (pass.optional) names.emplace_back(pass.name);
+  }
+  for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::reuse_memory}) names.emplace_back(name);
+  return names;
+}
+
+}  // namespace jitney

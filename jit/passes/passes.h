@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "jit/graph/ir.h"
+#include "runtime/settings.h"
+
+namespace jitney::jit {
+
+/// The choices of the planner that can be switched off like passes.
+namespace optional_stage {
+inline constexpr std::string_view winograd = "winograd";
+inline constexpr std::string_view fuse = "fuse";
+inline constexpr std::string_view fuse_attention = "fuse_attention";
+inline constexpr std::string_view reuse_memory = "reuse_memory";
+}  // namespace optional_stage
+
+bool is_enabled(const runtime::Settings& settings, std::string_view stage);
+
+/// Runs the list of passes. With an observer, each result is verified and shown to it.
+void run_passes(Ir& ir, const runtime::Settings& settings);
+
+/// Visits the live nodes in order and puts what `rule` gives in each one's place. The rule sees the node over
+/// its rewritten inputs (`id`), and as it was (`original`).
+void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& rule);
+
+/// Work on weights alone becomes a weight, which all plans share.
+void fold_constants(Ir& ir, const runtime::Settings& settings);
+/// Costly scalar ops become cheaper ones.
+void simplify(Ir& ir, const runtime::Settings& settings);
+/// A very long reduction becomes two, which is more accurate and can use threads.
+void split_reductions(Ir& ir, const runtime::Settings& settings);
+/// A convolution becomes a product with a view of its windows, unless it has a kernel family of its own.
+void lower_convolutions(Ir& ir, const runtime::Settings& settings);
+
+/// The patch size at which Winograd's method is cheapest for this convolution, or 0 if the direct one is.
+int winograd_patch(const Ir& ir, const Node& conv);
+
+}  // namespace jitney::jit

@@ -1,0 +1,99 @@
+#include <cmath>
+#include <limits>
+
+#include "jit/passes/passes.h"
+
+namespace jitney::jit {
+namespace {
+
+/// x^n becomes products, a quotient or a root, for the exponents that models use.
+NodeId expand_power(Ir& ir, NodeId id) {
+  const Node& node = ir[id];
+  const NodeId x = node.inputs[0];
+  const auto exponent = ir.uniform_float(node.inputs[1]);
+  if (!exponent) return id;
+  const auto number = [&](double value) { return ir.full(node.shape(), node.dtype(), value); };
+  const auto times = [&](NodeId a, NodeId b) { return ir.map(ScalarOp::mul, {a, b}); };
+  const auto root = [&] {
+    // Unlike sqrt, pow takes -0 to 0 and -infinity to infinity.
+    const NodeId lowest = ir.map(ScalarOp::equal, {x, number(-std::numeric_limits<double>::infinity())});
+    const NodeId size = ir.map(ScalarOp::abs, {ir.map(ScalarOp::sqrt, {x})});
+    return ir.map(ScalarOp::select, {lowest, ir.map(ScalarOp::neg, {x}), size});
+  };
+  if (*exponent == 1) return x;
+  if (*exponent == 2) return times(x, x);
+  if (*exponent == 3) return times(times(x, x), x);
+  if (*exponent == 4) return times(times(x, x), times(x, x));
+  if (*exponent == 0.5) return root();
+  if (*exponent == -0.5) return ir.map(ScalarOp::div, {number(1), root()});
+  if (*exponent == -1) return ir.map(ScalarOp::div, {number(1), x});
+  return id;
+}
+
+/// x / c becomes x * (1 / c). That can differ in the last place, which must not matter unless `exact_only`.
+NodeId multiply_by_constant(Ir& ir, NodeId id, bool exact_only) {
+  const Node& node = ir[id];
+  const auto divisor = node.is_map(ScalarOp::div) ? ir.uniform_float(node.inputs[1]) : std::nullopt;
+  if (!divisor || !std::isnormal(static_cast<float>(*divisor)) || !std::isnormal(static_cast<float>(1 / *divisor))) {
+    return id;
+  }
+  int exponent = 0;
+  if (exact_only && std::abs(std::frexp(*divisor, &exponent)) != 0.5) return id;
+  return ir.map(ScalarOp::mul, {node.inputs[0], ir.full(node.shape(), node.dtype(), 1 / *divisor)});
+}
+
+/// The reduction with `op` that `id` is a view of, if it reduces a reshape or transpose of `x`.
+bool is_reduction_of(const Ir& ir, NodeId id, ScalarOp op, NodeId x) {
+  const Node& node = ir[ir.base_of(id)];
+  return node.is<prim::Reduce>() && node.as<prim::Reduce>()->op == op && ir.base_of(node.inputs[0]) == ir.base_of(x);
+}
+
+/// Whether the divisor is repeated along a row, and its reciprocal cannot leave the normal range: it is a root,
+/// or a softmax's sum, in which the largest term is 1.
+bool has_tame_row_divisor(const Ir& ir, const Node& quotient) {
+  const Node& divisor = ir[ir.base_of(quotient.inputs[1])];
+  if (divisor.elements >= quotient.elements) return false;
+  if (divisor.is_map(ScalarOp::sqrt)) return true;
+  const Node& power = ir[quotient.inputs[0]];
+  if (!power.is_map(ScalarOp::exp) || !is_reduction_of(ir, quotient.inputs[1], ScalarOp::add, quotient.inputs[0])) {
+    return false;
+  }
+  const Node& shifted = ir[power.inputs[0]];
+  if (!shifted.is_map(ScalarOp::sub) || !is_reduction_of(ir, shifted.inputs[1], ScalarOp::max, shifted.inputs[0])) {
+    return false;
+  }
+  return ir[shifted.inputs[1]].primitive == ir[quotient.inputs[1]].primitive;
+}
+
+/// x / repeat(d) becomes x * repeat(1 / d).
+NodeId multiply_by_row_reciprocal(Ir& ir, NodeId id) {
+  const Node& node = ir[id];
+  const Node& repeated = ir[node.inputs[1]];
+  const auto* view = repeated.as<prim::View>();
+  if (view == nullptr || !has_tame_row_divisor(ir, node)) return id;
+  const NodeId divisor = repeated.inputs[0];
+  const NodeId reciprocal = ir.map(ScalarOp::div, {ir.full(ir[divisor].shape(), node.dtype(), 1), divisor});
+  return ir.map(ScalarOp::mul, {node.inputs[0], ir.view(reciprocal, node.shape(), view->strides, view->offset)});
+}
+
+}  // namespace
+
+void simplify(Ir& ir, const runtime::Settings&) {
+  rewrite(ir, [&](NodeId id, NodeId) {
+    const Node& node = ir[id];
+    if (!node.is<prim::Map>() || !is_float(node.dtype())) return id;
+    const ScalarOp op = node.as<prim::Map>()->op;
+    if (op == ScalarOp::pow) return expand_power(ir, id);
+    if (op == ScalarOp::erf || op == ScalarOp::tanh) {
+      // These are approximate themselves, and do not magnify an error.
+      return ir.map(op, {multiply_by_constant(ir, node.inputs[0], false)});
+    }
+    if (op != ScalarOp::div) return id;
+    // The last place of a matrix product depends on the order of its sums anyway.
+    const bool exact_only = !ir[ir.base_of(node.inputs[0])].is<prim::MatMul>();
+    const NodeId product = multiply_by_constant(ir, id, exact_only);
+    return product != id ? product : multiply_by_row_reciprocal(ir, id);
+  });
+}
+
+}  // namespace jitney::jit

@@ -1,0 +1,31 @@
+#include "jit/passes/passes.h"
+
+namespace jitney::jit {
+namespace {
+
+// Past a vocabulary's size. A row this long has left the cache by its second pass, so fusion loses little.
+constexpr int64_t longest_row = int64_t{1} << 18;
+constexpr int64_t piece = 4096;
+
+NodeId reduce_in_pieces(Ir& ir, ScalarOp op, NodeId x) {
+  Shape shape = ir[x].shape();
+  const int64_t count = shape.back();
+  if (count <= longest_row || shape.size() == max_rank) return ir.reduce(op, x);
+  const size_t axis = shape.size() - 1;
+  const int64_t whole = count - count % piece;
+  shape.back() = whole / piece;
+  shape.push_back(piece);
+  const NodeId total = reduce_in_pieces(ir, op, ir.reduce(op, ir.reshape(ir.slice(x, axis, 0, whole), shape)));
+  return whole == count ? total : ir.map(op, {total, ir.reduce(op, ir.slice(x, axis, whole, count - whole))});
+}
+
+}  // namespace
+
+void split_reductions(Ir& ir, const runtime::Settings&) {
+  rewrite(ir, [&](NodeId id, NodeId) {
+    const auto* reduce = ir[id].as<prim::Reduce>();
+    return reduce != nullptr ? reduce_in_pieces(ir, reduce->op, ir[id].inputs[0]) : id;
+  });
+}
+
+}  // namespace jitney::jit

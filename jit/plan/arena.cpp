@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "jit/plan/lowering.h"
+#include "runtime/arithmetic.h"
+
+namespace jitney::jit {
+namespace {
+
+using runtime::BufferRef;
+using runtime::Space;
+
+/// First fit, lowest address first, so that the same memory is used again and again and stays in cache.
+class Arena {
+ public:
+  int64_t size() const { return size_; }
+
+  int64_t take(int64_t bytes) {
+    const auto gap = std::ranges::find_if(
+        gaps_, [&](const auto& free) { return free.second - free.first >= bytes || free.second == size_; });
+    if (gap == gaps_.end()) return std::exchange(size_, size_ + bytes);
+    const auto [begin, end] = *gap;
+    gaps_.erase(gap);
+    if (begin + bytes < end) gaps_[begin + bytes] = end;
+    size_ = std::max(size_, begin + bytes);
+    return begin;
+  }
+
+  void give_back(int64_t begin, int64_t bytes) {
+    int64_t end = begin + bytes;
+    if (auto next = gaps_.extract(end)) end = next.mapped();
+    const auto after = gaps_.lower_bound(begin);
+    if (after != gaps_.begin() && std::prev(after)->second == begin) begin = std::prev(after)->first;
+    gaps_[begin] = end;
+  }
+
+ private:
+  std::map<int64_t, int64_t> gaps_;
+  int64_t size_ = 0;
+};
+
+struct Block {
+  int64_t bytes = 0;
+  int64_t offset = -1;
+  size_t last_step = 0;
+  int writers = 0;
+  bool released = false;
+};
+
+/// The block of an operand that dies in this step, which reads it nowhere but where it writes.
+Block* block_to_overwrite(const StepDraft& step, size_t index, std::vector<Block>& blocks) {
+  const std::vector<BufferRef>& buffers = step.step.buffers;
+  const Block& result = blocks[buffers[step.result].index];
+  for (int32_t candidate : step.overwritable) {
+    const BufferRef& read = buffers[candidate];
+    const auto same_block = [&](const BufferRef& other) { return other.space == Space::arena && other.index == read.index; };
+    if (read.space != Space::arena || std::ranges::count_if(buffers, same_block) != 1) continue;
+    Block& block = blocks[read.index];
+    if (block.last_step == index && block.bytes == result.bytes && result.writers == 1) return &block;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void place_blocks(PlanDraft& draft, bool reuse) {
+  std::vector<Block> blocks;
+  blocks.reserve(draft.block_bytes.size());
+  for (int64_t bytes : draft.block_bytes) blocks.push_back({round_up(bytes, cache_line)});
+  for (size_t index = 0; index < draft.steps.size(); ++index) {
+    const StepDraft& step = draft.steps[index];
+    for (const BufferRef& buffer : step.step.buffers) {
+      if (buffer.space != Space::arena) continue;
+      blocks[buffer.index].last_step = index;
+      if (&buffer == &step.step.buffers[step.result]) ++blocks[buffer.index].writers;
+    }
+  }
+
+  Arena arena;
+  for (size_t index = 0; index < draft.steps.size(); ++index) {
+    StepDraft& step = draft.steps[index];
+    const BufferRef& result = step.step.buffers[step.result];
+    if (result.space == Space::arena && blocks[result.index].offset < 0) {
+      Block& block = blocks[result.index];
+      Block* donor = reuse ? block_to_overwrite(step, index, blocks) : nullptr;
+      block.offset = donor != nullptr ? donor->offset : arena.take(block.bytes);
+      if (donor != nullptr) donor->released = true;
+    }
+    for (BufferRef& buffer : step.step.buffers) {
+      if (buffer.space != Space::arena) continue;
+      Block& block = blocks[buffer.index];
+      buffer = {Space::arena, 0, block.offset + buffer.offset};
+      if (reuse && block.last_step == index && !std::exchange(block.released, true)) {
+        arena.give_back(block.offset, block.bytes);
+      }
+    }
+  }
+  draft.plan.arena_bytes = arena.size();
+}
+
+}  // namespace jitney::jit

@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "jit/graph/function.h"
+#include "jit/passes/passes.h"
+#include "jit/plan/kernel_store.h"
+#include "jit/plan/lowering.h"
+#include "jitney/trace.h"
+#include "kernels/cpu/generate.h"
+#include "runtime/executor.h"
+#include "runtime/fail.h"
+#include "runtime/float_mode.h"
+#include "runtime/memory.h"
+#include "runtime/workers.h"
+
+namespace jitney::jit {
+namespace {
+
+using runtime::Counter;
+
+/// Builds plans by tracing a function and compiling what it does.
+class JitSource : public runtime::PlanSource {
+ public:
+  JitSource(std::shared_ptr<const Function> function, const kernels::CpuTarget& target)
+      : function_(std::move(function)), target_(target) {}
+
+  const std::shared_ptr<const Function>& function() const { return function_; }
+  const runtime::Signature& signature() const override { return function_->signature(); }
+  std::string identity() const override { return function_->identity(); }
+
+  std::shared_ptr<const runtime::Plan> build(const runtime::PlanRequest& request) const override {
+    const runtime::DefaultFloatMode float_mode;  // folded constants must not depend on the caller's
+    PlanDraft draft = make_draft(request);
+    complete(draft, request);
+    draft.plan.steps.reserve(draft.steps.size());
+    for (StepDraft& step : draft.steps) draft.plan.steps.push_back(std::move(step.step));
+    if (request.settings.observer) request.settings.observer("plan", to_text(draft.plan));
+    return std::make_shared<runtime::Plan>(std::move(draft.plan));
+  }
+
+ private:
+  PlanDraft make_draft(const runtime::PlanRequest& request) const {
+    const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
+    const runtime::Settings& settings = request.settings;
+    Traced traced = trace(*function_, request.inputs);
+    run_passes(traced.ir, settings);
+    const FusedGraph fused = fuse(traced.ir, is_enabled(settings, optional_stage::fuse));
+    if (settings.observer) settings.observer(optional_stage::fuse, to_text(traced.ir, fused));
+    PlanDraft draft = lower({traced.ir, fused, signature(), settings, target_});
+    draft.plan.output_names = std::move(traced.output_names);
+    return draft;
+  }
+
+  /// Gets the kernels and packs the weights, all at once.
+  void complete(PlanDraft& draft, const runtime::PlanRequest& request) const {
+    const KernelStore store(request, target_);
+    std::vector<cache::Hash> keys;
+    std::unordered_map<cache::Hash, KernelPointer> kernels;
+    std::vector<size_t> missing;
+    for (const StepDraft& step : draft.steps) {
+      keys.push_back(store.key_of(step.spec));
+      const auto [entry, is_new] = kernels.try_emplace(keys.back());
+      if (!is_new) continue;
+      if (request.settings.observer) request.settings.observer("kernel", to_text(kernels::generate(step.spec, target_)));
+      entry->second = store.find(keys.back());
+      if (!entry->second) missing.push_back(keys.size() - 1);
+    }
+    // The slowest to compile go first, so that no thread is left with one at the end.
+    std::ranges::sort(missing, std::greater(), [&](size_t step) { return draft.steps[step].step.kind; });
+
+    const int64_t packed_before = runtime::Counters::process().snapshot().weight_bytes;
+    const auto jobs = static_cast<int64_t>(missing.size() + draft.packings.size());
+    runtime::parallel_for(jobs, request.build_threads, [&](int64_t job) {
+      runtime::check_limits(request.limits);
+      const runtime::DefaultFloatMode float_mode;
+      if (job < static_cast<int64_t>(missing.size())) {
+        const size_t step = missing[job];
+        kernels.at(keys[step]) = store.get(keys[step], draft.steps[step].spec);
+        return;
+      }
+      const runtime::ScopedTimer timer(request.counters, Counter::pack_time);
+      const PlanDraft::Packing& packing = draft.packings[job - missing.size()];
+      draft.plan.constants[packing.constant] = packing.run(request.build_threads);
+    });
+    if (!missing.empty() || runtime::Counters::process().snapshot().weight_bytes != packed_before) {
+      runtime::release_free_pages();
+    }
+    for (size_t step = 0; step < keys.size(); ++step) draft.steps[step].step.kernel = kernels.at(keys[step]);
+  }
+
+  std::shared_ptr<const Function> function_;
+  const kernels::CpuTarget& target_;
+};
+
+}  // namespace
+
+Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings settings,
+                 std::shared_ptr<runtime::Counters> counters) {
+  const std::vector<std::string> passes = pass_names();
+  for (const std::string& name : settings.disabled_passes) {
+    if (std::ranges::find(passes, name) == passes.end()) {
+      fail(ErrorCode::invalid_input, "no pass \"{}\" can be disabled: expected one of {}", name, fmt::join(passes, ", "));
+    }
+  }
+  auto source = std::make_shared<JitSource>(std::move(function), kernels::cpu_target(settings.cpu_level));
+  return runtime::make_graph(std::move(source), std::move(settings), std::move(counters));
+}
+
+std::shared_ptr<const Function> function_of(const Graph& graph) {
+  const auto* source = dynamic_cast<const JitSource*>(runtime::source_of(graph).get());
+  if (source == nullptr) fail(ErrorCode::unsupported, "only a loaded or traced graph can be called in a trace");
+  return source->function();
+}
+
+}  // namespace jitney::jit

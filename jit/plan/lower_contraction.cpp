@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "jit/plan/bound_kernel.h"
+#include "jit/plan/lowering.h"
+#include "jit/plan/packing.h"
+#include "kernels/cpu/tile.h"
+#include "runtime/arithmetic.h"
+
+namespace jitney::jit {
+namespace {
+
+using kernels::ContractionSpec;
+
+/// How to pack the right operand, if it is a view of a weight that repeats nothing.
+std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t panel_width) {
+  if (!ir[ir.base_of(right)].is<prim::Constant>()) return std::nullopt;
+  const int rank = static_cast<int>(ir[right].shape().size());
+  Domain domain(ir[right].shape());
+  for (size_t loop = 0; loop < domain.size(); ++loop) {
+    const int axis = domain.axis(loop);
+    domain.set_role(loop, axis == rank - 1 ? Role::column : axis == rank - 2 ? Role::depth : Role::batch);
+  }
+  std::optional<FormId> position = 0;
+  for (; ir[right].is<prim::View>(); right = ir[right].inputs[0]) {
+    const prim::View& view = *ir[right].as<prim::View>();
+    position = domain.restride(*position, ir[right].shape(), view.strides, view.offset);
+    if (!position) return std::nullopt;
+  }
+  if (std::ranges::count(domain[*position].steps, 0) > 0) return std::nullopt;
+  domain.merge(std::array{*position});
+  const auto walk = [&](Role role) {
+    Walk found;
+    for (int64_t loop : domain.loops_of(role)) {
+      found.extents.push_back(domain.extents()[loop]);
+      found.steps.push_back(domain[*position].steps[loop]);
+    }
+    return found;
+  };
+  return PanelLayout{domain[*position].offset, walk(Role::batch), walk(Role::depth), walk(Role::column),
+                     panel_width, domain.enumerates(*position, ir[right].elements)};
+}
+
+/// Cuts the depth into runs and blocks, and lists them among the launch integers. Gives the depth of a block.
+int64_t list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft, ContractionSpec& spec) {
+  Shape outer = domain.loops_of(Role::depth);
+  const int64_t length = domain.extents()[outer.back()];
+  const int64_t step = domain[left].steps[outer.back()];
+  outer.pop_back();
+  const int64_t piece = std::min(length, round_up(ceil_div(length, ceil_div(length, deepest_block)), 16));
+  const int64_t count = domain.points(Role::depth) / length;
+
+  std::vector<int64_t> runs;
+  for (int64_t index = 0; index < count; ++index) {
+    int64_t offset = 0;
+    int64_t rest = index;
+    for (size_t i = outer.size(); i-- > 0; rest /= domain.extents()[outer[i]]) {
+      offset += rest % domain.extents()[outer[i]] * domain[left].steps[outer[i]];
+    }
+    for (int64_t start = 0; start < length; start += piece) {
+      runs.insert(runs.end(), {offset + start * step, index * length + start, std::min(piece, length - start)});
+    }
+  }
+  const auto run_count = static_cast<int64_t>(runs.size() / 3);
+  const int64_t per_block = ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
+  spec.whole_runs = spec.prepacked && length % kernels::depth_unroll == 0;
+  spec.runs = draft.pass(run_count);
+  spec.runs_per_block = draft.pass(per_block);
+  spec.block_depth = draft.pass(per_block * piece);
+  // Last, so that the slots before it do not depend on its length.
+  spec.first_run = draft.pass_list(runs);
+  return per_block * piece;
+}
+
+struct Problem {
+  int64_t matrices, rows, depth, panels;
+  int64_t element_bytes, panel_width, tile_rows;
+  bool prepacked;
+};
+
+struct Blocking {
+  int64_t deepest_block;
+  int64_t rows_per_task;
+  int64_t panels_per_task;
+  bool rows_outermost;
+};
+
+/// A task's part of the left operand stays in L2 while panels stream past it.
+Blocking choose_blocking(const Problem& p, int threads) {
+  const int64_t left_budget = l2_bytes() * tune("T_LEFT", 40) / 100;
+  const int64_t sums_budget = l2_bytes() * tune("T_SUMS", 25) / 100;
+  // Enough rows that streaming the panels from main memory is hidden.
+  const int64_t wanted_rows = std::min<int64_t>(p.rows, tune("T_ROWS", 200));
+  const bool one_block = p.depth <= tune("T_ONE", 512) || wanted_rows * p.depth * p.element_bytes <= left_budget * tune("T_SLACK", 100) / 100;
+  Blocking blocking{.deepest_block = one_block ? std::min<int64_t>(p.depth, 4096) : tune("T_KC", 256)};
+  const bool blocked = blocking.deepest_block < p.depth;
+
+  // Threads share out whichever is larger, the activations or the weights, so that only the smaller is read by all.
+  const int64_t columns = p.panels * p.panel_width;
+  blocking.rows_outermost = p.rows * (p.depth + columns) * 100 > p.depth * columns * tune("T_SPLIT", 200);
+  const int64_t wanted_tasks = threads == 1 ? 1 : ceil_div(threads * (blocked ? 1 : tune("T_TASKS", 4)), p.matrices);
+  const int64_t tiles = ceil_div(p.rows, p.tile_rows);
+  int64_t row_blocks = ceil_div(p.rows, wanted_rows);
+  if (blocking.rows_outermost) {
+    const bool weights_stay = p.prepacked && p.depth * columns * p.element_bytes <= l2_bytes() / 2;
+    if (weights_stay) row_blocks = ceil_div(p.rows, tune("T_SMALLROWS", 48));
+    row_blocks = round_up(row_blocks, std::min<int64_t>(threads, wanted_tasks));
+  }
+  const int64_t most_panels = blocked ? std::max<int64_t>(1, sums_budget / (ceil_div(p.rows, row_blocks) * p.panel_width * p.element_bytes)) : p.panels;
+  int64_t groups = std::max(ceil_div(p.panels, most_panels), ceil_div(wanted_tasks, row_blocks));
+  if (!blocking.rows_outermost) groups = blocked || threads == 1 ? round_up(groups, std::min<int64_t>(threads, wanted_tasks)) : p.panels;
+  blocking.panels_per_task = ceil_div(p.panels, groups);
+  groups = ceil_div(p.panels, blocking.panels_per_task);
+  // Too few tasks, or an odd one out, would leave threads idle.
+  while (row_blocks < tiles && (groups * row_blocks < wanted_tasks ||
+                                (p.matrices * groups * row_blocks % threads != 0 && groups * row_blocks < 4 * wanted_tasks))) {
+    ++row_blocks;
+  }
+  blocking.rows_per_task = ceil_div(tiles, row_blocks) * p.tile_rows;
+  return blocking;
+}
+
+}  // namespace
+
+bool lower_contraction(Planner& planner, FusedKernel kernel) {
+  const Ir& ir = planner.ir;
+  const FusedValue& anchor = kernel.values[kernel.anchor()];
+  const Node& product = ir[anchor.node];
+  const Node& right_node = ir[product.inputs[1]];
+  const Shape& shape = product.shape();
+  const size_t column_axis = shape.size() - 1;
+  const int64_t depth = ir[product.inputs[0]].shape().back();
+
+  ContractionSpec spec{.dtype = product.dtype(), .tile = kernels::choose_tile(planner.target, product.dtype(), shape.back())};
+  const int64_t width = kernels::panel_width(planner.target, spec.dtype, spec.tile);
+  const int64_t panels = ceil_div(shape.back(), width);
+  const auto layout = weight_layout(ir, product.inputs[1], width);
+  spec.prepacked = layout.has_value();
+  spec.whole_panels = spec.prepacked && shape.back() % width == 0;
+
+  BoundKernel bound(planner, kernel);
+  Domain& domain = bound.domain;
+  bound.bind_result(planner.result_of(kernel, bound.order_following(anchor.position)));
+
+  // The right operand's strides by the product's axes; it does not move with the rows.
+  Buffer right;
+  if (layout) {
+    const auto weight = ir[ir.base_of(product.inputs[1])].as<prim::Constant>()->weight;
+    right = planner.packed(weight, right_node.dtype(),
+                           [weight, layout](int threads) { return pack_panels(*weight, *layout, threads); });
+    Shape padded = right_node.shape();
+    padded.back() = panels * width;
+    right.strides = contiguous_strides(padded);
+  } else {
+    right = planner.strided(product.inputs[1]);
+  }
+  while (right.strides.size() < shape.size()) right.strides.insert(0, 0);
+  const int64_t right_depth_step = std::exchange(right.strides[column_axis - 1], 0);
+  Shape left_strides = contiguous_strides(ir[product.inputs[0]].shape());
+  left_strides.back() = 0;
+
+  const auto column = domain.index_along(anchor.position, shape, column_axis);
+  const auto right_start = domain.restride(anchor.position, shape, right.strides);
+  const auto left_start = domain.restride(anchor.position, shape, left_strides);
+  if (!column || !right_start || !left_start) return false;
+  for (size_t loop = 0; loop < domain.size(); ++loop) {
+    domain.set_role(loop, domain[*column].steps[loop] != 0        ? Role::column
+                          : domain[*right_start].steps[loop] != 0 ? Role::batch
+                                                                  : Role::row);
+  }
+  domain.add_loop(depth, Role::depth);
+  const Operand left = planner.locate(product.inputs[0], domain, domain.plus_count(*left_start, Role::depth, 1));
+  domain.sort(anchor.position);
+  bound.merge_loops({left.address, *right_start, *column});
+  if (domain.loops_of(Role::column).size() > 1) return false;
+  for (Role role : {Role::row, Role::column, Role::depth}) domain.ensure_loop(role);
+
+  StepDraft draft = planner.new_step(runtime::StepKind::contraction);
+  const size_t column_loop = domain.loops_of(Role::column)[0];
+  // Of the depth loops, the kernel sees only the last; the others become its list of runs.
+  const auto access = [&](const Buffer& buffer, Affine address, int64_t depth_step) {
+    while (address.steps.size() > column_loop + 1) address.steps.pop_back();
+    address.steps.push_back(depth_step);
+    return draft.access(buffer, address);
+  };
+  spec.left = access(left.buffer, domain[left.address], domain[left.address].steps.back());
+  spec.right = access(right, domain[*right_start], right_depth_step);
+  spec.epilogue = bound.expression(draft);
+  spec.result = bound.result(draft);
+  spec.batch_extents = draft.pass_all(domain.extents(), domain.loops_of(Role::batch));
+  spec.row_extents = draft.pass_all(domain.extents(), domain.loops_of(Role::row));
+  spec.columns = draft.pass(shape.back());
+  spec.depth = draft.pass(depth);
+
+  const Problem problem{domain.points(Role::batch), domain.points(Role::row), depth, panels, size_of(spec.dtype),
+                        width, spec.tile.rows, spec.prepacked};
+  const Blocking blocking = choose_blocking(problem, planner.settings.threads);
+  spec.rows_per_task = draft.pass(blocking.rows_per_task);
+  spec.panels_per_task = draft.pass(blocking.panels_per_task);
+  spec.rows_outermost = draft.pass(blocking.rows_outermost ? 1 : 0);
+  list_runs(domain, left.address, blocking.deepest_block, draft, spec);
+
+  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) * ceil_div(panels, blocking.panels_per_task);
+  draft.step.flops = 2.0 * static_cast<double>(product.elements) * static_cast<double>(depth);
+  draft.step.bytes += static_cast<double>(ir[ir.base_of(product.inputs[0])].type.bytes() + right_node.type.bytes());
+  draft.cycles = draft.step.flops / planner.target.vector_bytes + draft.step.bytes / 16;
+  draft.spec = std::move(spec);
+  planner.add(std::move(draft));
+  return true;
+}
+
+}  // namespace jitney::jit

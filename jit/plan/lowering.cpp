@@ -1,0 +1,161 @@
+#include "jit/plan/lowering.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "jit/passes/passes.h"
+#include "kernels/cpu/generate.h"
+#include "runtime/arithmetic.h"
+#include "runtime/fail.h"
+
+namespace jitney::jit {
+namespace {
+
+// Handing a chunk to another thread costs a few cache misses.
+constexpr double least_chunk_cycles = 4000;
+// Enough for a thread that falls behind to be helped out.
+constexpr int64_t chunks_per_thread = 8;
+// About 2 ms, so that a cancelled call ends soon.
+constexpr double most_chunk_cycles = 4e6;
+// Waking a worker takes some tens of microseconds.
+constexpr double least_parallel_cycles = 150e3;
+
+/// Three kernels that can run as one: a product, a row kernel over it, and a product with that.
+struct AttentionChain {
+  size_t scores;
+  size_t rows;
+};
+
+class Lowering {
+ public:
+  explicit Lowering(Planner& planner) : planner_(planner), ir_(planner.ir), kernels_(planner.fused.kernels) {}
+
+  void run() {
+    std::vector<bool> deferred(kernels_.size());
+    std::vector<std::optional<AttentionChain>> chains(kernels_.size());
+    if (is_enabled(planner_.settings, optional_stage::fuse_attention)) {
+      for (size_t index = 0; index < kernels_.size(); ++index) {
+        const auto chain = find_chain(kernels_[index]);
+        if (chain && !chains[chain->scores]) {
+          chains[index] = chain;
+          deferred[chain->scores] = deferred[chain->rows] = true;
+        }
+        if (kernels_[index].defines_root) kernel_of_[kernels_[index].root] = index;
+      }
+    }
+    for (size_t index = 0; index < kernels_.size(); ++index) {
+      if (chains[index]) {
+        lower_chain(*chains[index], kernels_[index]);
+      } else if (!deferred[index]) {
+        lower_kernel(kernels_[index]);
+      }
+    }
+  }
+
+ private:
+  /// Products with weights are better off packed once.
+  bool is_product_of_activations(const Node& node) const {
+    return node.is<prim::MatMul>() && node.dtype() == f32 && !ir_[node.inputs[1]].is_static;
+  }
+
+  std::optional<AttentionChain> find_chain(const FusedKernel& kernel) const {
+    if (kernel.anchor() < 0) return std::nullopt;
+    const Node& combined = ir_[kernel.values[kernel.anchor()].node];
+    if (!is_product_of_activations(combined)) return std::nullopt;
+    const std::vector<int32_t>& uses = planner_.fused.uses;
+    NodeId weights = combined.inputs[0];
+    if (is_reshape(ir_, weights) && uses[weights] == 1) weights = ir_[weights].inputs[0];
+    if (uses[weights] != 1 || !kernel_of_.contains(weights) || ir_[weights].is<prim::Scan>()) return std::nullopt;
+    const FusedKernel& rows = kernels_[kernel_of_.at(weights)];
+    if (rows.domain.loops_of(Role::reduced).empty()) return std::nullopt;
+    for (const FusedValue& value : rows.values) {
+      const Node& scores = ir_[value.node];
+      if (value.kind == FusedValue::Kind::leaf && value.exclusive && is_product_of_activations(scores) &&
+          scores.shape() == ir_[combined.inputs[0]].shape() && rows.domain[value.position] == rows.domain[0] &&
+          rows.domain.points() == scores.elements) {
+        return AttentionChain{kernel_of_.at(value.node), kernel_of_.at(weights)};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void lower_chain(const AttentionChain& chain, const FusedKernel& kernel) {
+    const NodeId combined = kernel.values[kernel.anchor()].node;
+    if (lower_attention(planner_, kernels_[chain.scores].root, kernels_[chain.rows], combined)) {
+      if (kernel.root != combined) lower_epilogue(kernel);
+      return;
+    }
+    for (const FusedKernel* part : {&kernels_[chain.scores], &kernels_[chain.rows], &kernel}) lower_kernel(*part);
+  }
+
+  void lower_kernel(const FusedKernel& kernel) {
+    if (kernel.anchor() < 0) return lower_loops(planner_, kernel);
+    const NodeId anchor = kernel.values[kernel.anchor()].node;
+    const auto lower_family = ir_[anchor].is<prim::MatMul>() ? lower_contraction : lower_convolution;
+    if (lower_family(planner_, kernel)) return;
+    ensure(kernel.root != anchor && lower_family(planner_, bare_kernel(planner_, anchor)), "a bare anchor fits");
+    lower_epilogue(kernel);
+  }
+
+  /// The rest of a kernel whose anchor has been stored.
+  void lower_epilogue(FusedKernel kernel) {
+    kernel.values[kernel.anchor()].kind = FusedValue::Kind::leaf;
+    lower_loops(planner_, std::move(kernel));
+  }
+
+  Planner& planner_;
+  const Ir& ir_;
+  const std::vector<FusedKernel>& kernels_;
+  std::unordered_map<NodeId, size_t> kernel_of_;
+};
+
+void share_out(PlanDraft& draft, int threads) {
+  double shared_cycles = 0;
+  for (StepDraft& step : draft.steps) {
+    auto chunks = static_cast<int64_t>(std::min(step.cycles / least_chunk_cycles, 1.0 * threads * chunks_per_thread));
+    chunks = std::max(chunks, static_cast<int64_t>(std::min(step.cycles / most_chunk_cycles, 1e6)));
+    if (chunks > threads) chunks -= chunks % threads;
+    // Chunks of unequal numbers of tasks even out only if they are many.
+    if (step.step.tasks < 2 * chunks && chunks >= threads) chunks = step.step.tasks;
+    step.step.chunks = static_cast<int32_t>(std::clamp<int64_t>(chunks, 1, step.step.tasks));
+    if (step.step.chunks > 1) shared_cycles += step.cycles;
+  }
+  draft.plan.threads = static_cast<int>(std::min<double>(threads, 1 + shared_cycles / least_parallel_cycles));
+}
+
+}  // namespace
+
+FusedKernel bare_kernel(const Planner& planner, NodeId anchor) {
+  return {.root = anchor,
+          .domain = Domain(planner.ir[anchor].shape()),
+          .values = {{.node = anchor, .kind = FusedValue::Kind::anchor}}};
+}
+
+int64_t tune(const char* name, int64_t otherwise) {
+  const char* text = getenv(name);
+  return text ? atoll(text) : otherwise;
+}
+
+int64_t l2_bytes() {
+  // Where the system does not say, as on Arm, servers have had 1 MiB for years.
+  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return reported > 0 ? std::clamp(reported, 256 * kib, 2 * mib) : mib;
+}
+
+PlanDraft lower(Planner planner) {
+  const Ir& ir = planner.ir;
+  const runtime::Settings& settings = planner.settings;
+  Lowering(planner).run();
+  PlanDraft draft = planner.finish();
+  for (NodeId output : ir.outputs) draft.plan.outputs.push_back(ir[output].type);
+  for (const StepDraft& step : draft.steps) {
+    const int64_t scratch = kernels::scratch_bytes(step.spec, planner.target, step.step.integers);
+    draft.plan.scratch_bytes = std::max(draft.plan.scratch_bytes, round_up(scratch, cache_line));
+  }
+  share_out(draft, settings.threads);
+  place_blocks(draft, is_enabled(settings, optional_stage::reuse_memory));
+  return draft;
+}
+
+}  // namespace jitney::jit

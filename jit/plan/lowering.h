@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "jit/plan/planner.h"
+
+namespace jitney::jit {
+
+/// Turns fused kernels into steps, and places their buffers in the arena.
+PlanDraft lower(Planner planner);
+
+/// A kernel without an anchor. It writes `result` if there is one, and otherwise where its root belongs.
+void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffer>& result = {});
+
+// These add no step of their own, and give false, if the operands' addresses do not fit the family's loops.
+// A kernel that is nothing but its anchor always fits.
+bool lower_contraction(Planner& planner, FusedKernel kernel);
+bool lower_convolution(Planner& planner, FusedKernel kernel);
+/// `rows` reads the product `scores`, and is the left operand of the product `combined`, which gets computed.
+bool lower_attention(Planner& planner, NodeId scores, FusedKernel rows, NodeId combined);
+
+/// A kernel that computes one product or convolution into its own buffer.
+FusedKernel bare_kernel(const Planner& planner, NodeId anchor);
+
+/// Gives each block its offset. With `reuse`, blocks whose lifetimes do not meet share memory.
+void place_blocks(PlanDraft& draft, bool reuse);
+
+/// The size of one core's L2 cache, which block sizes are fitted to. It changes no result.
+int64_t l2_bytes();
+
+int64_t tune(const char* name, int64_t otherwise);
+
+}  // namespace jitney::jit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "jit/graph/weight.h"
+
+namespace jitney::jit {
+
+/// Nested loops through a weight's elements.
+struct Walk {
+  Shape extents;
+  Shape steps;
+};
+
+/// A weight seen as matrices, to be laid out as [matrix][panel][depth][column], the last panel filled with zeros.
+struct PanelLayout {
+  int64_t offset = 0;
+  Walk matrices;
+  Walk depth;
+  Walk columns;
+  int64_t panel_width = 1;
+  /// Whether it takes each element once, so that the original can be dropped.
+  bool reversible = false;
+};
+
+Tensor pack_panels(Weight& weight, const PanelLayout& layout, int threads);
+
+/// w[filter][channel][3][3] in Winograd's form, as f32 [panel][point][channel][column].
+Tensor pack_winograd(Weight& weight, int64_t filters, int patch, int64_t panel_width, int threads);
+
+}  // namespace jitney::jit

@@ -1,0 +1,131 @@
+#include "jit/plan/planner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "jit/plan/lowering.h"
+#include "runtime/fail.h"
+
+namespace jitney::jit {
+
+using runtime::Space;
+
+Shape natural_order(size_t rank) {
+  Shape order = Shape::filled(rank, 0);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Shape with_innermost(Shape order, int64_t axis) {
+  auto* position = std::ranges::find(order, axis);
+  std::rotate(position, position + 1, order.end());
+  return order;
+}
+
+const Buffer* Planner::find(NodeId id) {
+  if (const auto known = buffers_.find(id); known != buffers_.end()) return &known->second;
+  const Node& node = ir[id];
+  Buffer buffer{.dtype = node.dtype(), .strides = contiguous_strides(node.shape())};
+  if (const auto* input = node.as<prim::Input>()) {
+    buffer.space = Space::input;
+    buffer.index = input->index;
+  } else if (const auto* constant = node.as<prim::Constant>()) {
+    buffer.space = Space::constant;
+    buffer.index = static_cast<int32_t>(draft_.plan.constants.size());
+    draft_.plan.constants.push_back(constant->weight->tensor());
+    draft_.plan.retained.push_back(constant->weight);
+  } else {
+    return nullptr;
+  }
+  return &(buffers_[id] = buffer);
+}
+
+Operand Planner::locate(NodeId id, Domain& domain, FormId position) {
+  for (;;) {
+    const Node& node = ir[id];
+    if (const Buffer* buffer = find(id)) {
+      if (const auto address = domain.restride(position, node.shape(), buffer->strides)) return {*buffer, *address};
+      break;
+    }
+    const auto* view = node.as<prim::View>();
+    ensure(view != nullptr, "a node is computed before it is read");
+    const auto inner = domain.restride(position, node.shape(), view->strides, view->offset);
+    if (!inner) break;
+    position = *inner;
+    id = node.inputs[0];
+  }
+  return {copy(id, natural_order(ir[id].shape().size())), position};
+}
+
+Buffer Planner::strided(NodeId id) {
+  const Shape& shape = ir[id].shape();
+  Domain domain(shape);
+  const size_t axes = domain.size();
+  auto [buffer, address] = locate(id, domain, 0);
+  if (domain.size() != axes) return copy(id, natural_order(shape.size()));
+  buffer.offset += domain[address].offset;
+  buffer.strides = Shape::filled(shape.size(), 0);
+  for (size_t loop = 0; loop < axes; ++loop) buffer.strides[domain.axis(loop)] = domain[address].steps[loop];
+  return buffer;
+}
+
+Buffer Planner::copy(NodeId id, const Shape& order) {
+  const Buffer result = new_block(id, order);
+  lower_loops(*this, {.root = id, .defines_root = false, .domain = Domain(ir[id].shape()), .values = {{id}}}, result);
+  return result;
+}
+
+Buffer Planner::new_block(NodeId id, const Shape& order) {
+  const Node& node = ir[id];
+  Buffer buffer{Space::arena, static_cast<int32_t>(draft_.block_bytes.size()), node.dtype(), 0, node.shape()};
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0; stride *= node.shape()[order[i]]) buffer.strides[order[i]] = stride;
+  draft_.block_bytes.push_back(node.type.bytes());
+  return buffer;
+}
+
+Buffer Planner::place(NodeId id, const Destination& destination, const Shape& order) {
+  if (destination.output >= 0) {
+    return {Space::output, destination.output, ir[id].dtype(), 0, contiguous_strides(ir[id].shape())};
+  }
+  if (destination.concat < 0) return new_block(id, order);
+  Buffer whole = home_of(destination.concat, order);
+  whole.offset += destination.start * whole.strides[ir[destination.concat].as<prim::Concat>()->axis];
+  return whole;
+}
+
+Buffer Planner::home_of(NodeId id, const Shape& order) {
+  // Concats may be nested to any depth, so the outermost is placed first, and not by recursion.
+  std::vector<NodeId> unplaced;
+  for (NodeId node = id; node >= 0 && !buffers_.contains(node); node = fused.destinations[node].concat) {
+    unplaced.push_back(node);
+  }
+  for (size_t i = unplaced.size(); i-- > 0;) {
+    const int wanted = ir[unplaced[i]].is<prim::Concat>() ? fused.wanted_inner_axis[unplaced[i]] : -1;
+    const Buffer buffer = place(unplaced[i], fused.destinations[unplaced[i]], wanted < 0 ? order : with_innermost(order, wanted));
+    buffers_[unplaced[i]] = buffer;
+  }
+  return buffers_[id];
+}
+
+Buffer Planner::result_of(const FusedKernel& kernel, const Shape& order) {
+  return kernel.defines_root ? home_of(kernel.root, order) : place(kernel.root, kernel.destination, order);
+}
+
+Buffer Planner::packed(const std::shared_ptr<Weight>& weight, DType dtype, std::function<Tensor(int)> pack) {
+  const auto index = static_cast<int32_t>(draft_.plan.constants.size());
+  draft_.plan.constants.emplace_back();
+  draft_.plan.retained.push_back(weight);
+  draft_.packings.push_back({index, std::move(pack)});
+  return {Space::constant, index, dtype};
+}
+
+StepDraft Planner::new_step(runtime::StepKind kind) const {
+  StepDraft draft(settings.specialize == Specialize::exact);
+  draft.step.kind = kind;
+  draft.step.integers.reserve(32);
+  draft.step.buffers.reserve(6);
+  return draft;
+}
+
+}  // namespace jitney::jit

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "jit/plan/draft.h"
+#include "jit/plan/fusion.h"
+#include "kernels/cpu/target.h"
+#include "runtime/plan_source.h"
+
+namespace jitney::jit {
+
+/// A buffer, and the address in it of each point of a domain.
+struct Operand {
+  Buffer buffer;
+  FormId address = 0;
+};
+
+/// What the lowering of each kernel family works with: it gives nodes their buffers, and collects the steps.
+class Planner {
+ public:
+  Planner(const Ir& ir, const FusedGraph& fused, const runtime::Signature& signature,
+          const runtime::Settings& settings, const kernels::CpuTarget& target)
+      : ir(ir), fused(fused), signature(signature), settings(settings), target(target) {}
+
+  /// Finds a node that is stored, or a view of one. If the addresses are not affine, a step copies it first.
+  Operand locate(NodeId id, Domain& domain, FormId position);
+  /// The same node with one stride for each axis.
+  Buffer strided(NodeId id);
+  /// A new copy of the node, whose axes lie in `order`, outermost first.
+  Buffer copy(NodeId id, const Shape& order);
+
+  /// The buffer that a kernel writes. If nothing has decided its layout yet, `order` does.
+  Buffer result_of(const FusedKernel& kernel, const Shape& order);
+  /// A constant that `pack` makes, once the plan is known to be wanted.
+  Buffer packed(const std::shared_ptr<Weight>& weight, DType dtype, std::function<Tensor(int threads)> pack);
+
+  StepDraft new_step(runtime::StepKind kind) const;
+  void add(StepDraft step) { draft_.steps.push_back(std::move(step)); }
+  PlanDraft finish() { return std::move(draft_); }
+
+  const Ir& ir;
+  const FusedGraph& fused;
+  const runtime::Signature& signature;
+  const runtime::Settings& settings;
+  const kernels::CpuTarget& target;
+
+ private:
+  const Buffer* find(NodeId id);
+  Buffer new_block(NodeId id, const Shape& order);
+  Buffer place(NodeId id, const Destination& destination, const Shape& order);
+  Buffer home_of(NodeId id, const Shape& order);
+
+  PlanDraft draft_;
+  std::unordered_map<NodeId, Buffer> buffers_;
+};
+
+/// 0, 1, 2, ...: the row-major order of axes.
+Shape natural_order(size_t rank);
+/// The order with one axis moved to the end.
+Shape with_innermost(Shape order, int64_t axis);
+
+}  // namespace jitney::jit

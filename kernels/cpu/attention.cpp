@@ -1,0 +1,208 @@
+#include <numeric>
+
+#include "kernels/cpu/families.h"
+#include "kernels/cpu/rows.h"
+#include "kernels/cpu/tile.h"
+
+namespace jitney::kernels {
+namespace {
+
+// Tiles fill an even number of rows, so rows can go through their passes in pairs.
+constexpr int rows_together = 2;
+
+/// The queries whose scores exist at one time: whole tiles of both products, and few enough to stay in L1 at
+/// usual lengths.
+int band_of(const AttentionSpec& spec) {
+  constexpr int least_rows = 24;
+  return static_cast<int>(round_up(least_rows, std::lcm(spec.score_tile.rows, spec.value_tile.rows)));
+}
+
+RowPasses passes_of(const AttentionSpec& spec) {
+  const size_t key_loop = spec.batch_extents.size() + 1;
+  return {spec.rows, key_loop, key_loop + 1, true};
+}
+
+template <class N>
+struct ScratchLayout {
+  N key_panel_bytes, value_panel_bytes, score_row_bytes;
+  /// Where each part starts, behind the keys' panels.
+  N values, scores, sums, kept, end;
+};
+
+template <class Get>
+auto scratch_layout(const AttentionSpec& spec, const CpuTarget& target, Get get) {
+  const int64_t lanes = target.lanes();
+  const int64_t key_width = panel_width(target, f32, spec.score_tile);
+  const int64_t value_width = panel_width(target, f32, spec.value_tile);
+  const auto key_panels = ceil_div(get(spec.keys), key_width);
+  ScratchLayout<decltype(get(Int{}))> layout;
+  layout.key_panel_bytes = round_up(get(spec.depth), lanes) * (key_width * 4);
+  layout.value_panel_bytes = round_up(get(spec.keys), lanes) * (value_width * 4);
+  // An odd number of lines, so that a tile's rows do not meet in one set of the cache.
+  layout.score_row_bytes = round_up(key_panels * (key_width * 4), cache_line) | cache_line;
+  layout.values = key_panels * layout.key_panel_bytes;
+  layout.scores = layout.values + ceil_div(get(spec.value_size), value_width) * layout.value_panel_bytes;
+  layout.sums = layout.scores + layout.score_row_bytes * band_of(spec);
+  layout.kept = layout.sums + spec.value_tile.rows * value_width * 4;
+  layout.end = layout.kept + round_up(get(spec.keys), lanes) * (rows_together * passes_of(spec).kept_bytes_per_lane);
+  return layout;
+}
+
+class AttentionWriter {
+ public:
+  AttentionWriter(Builder& b, const AttentionSpec& spec)
+      : b_(b),
+        spec_(spec),
+        lanes_(b.target().lanes()),
+        key_width_(panel_width(b.target(), f32, spec.score_tile)),
+        value_width_(panel_width(b.target(), f32, spec.value_tile)),
+        query_loop_(spec.batch_extents.size()),
+        keys_(b.integer(spec.keys)),
+        value_size_(b.integer(spec.value_size)),
+        layout_(scratch_layout(spec, b.target(), AtLaunch{b})) {}
+
+  void write() {
+    const Reg queries = b_.integer(spec_.queries);
+    const Reg per_task = b_.integer(spec_.queries_per_task);
+    Regs task_grid = integers_of(b_, spec_.batch_extents);
+    task_grid.push_back(ceil_div(queries, per_task));
+    b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
+      batch_ = unravel(task, task_grid);
+      const Reg begin = batch_.back() * per_task;
+      const Reg end = at_most(begin + per_task, queries);
+      batch_.pop_back();
+      b_.when(equal(task, b_.first_task()) | equal(begin, 0), [&] {
+        pack(spec_.key, depth_loop(), b_.integer(spec_.depth), key_loop(), keys_, spec_.score_tile, b_.scratch(),
+             layout_.key_panel_bytes);
+        pack(spec_.value, key_loop(), keys_, value_loop(), value_size_, spec_.value_tile,
+             scratch_at(layout_.values), layout_.value_panel_bytes);
+      });
+      b_.loop(begin, end, band_of(spec_), [&](Reg first) {
+        const Reg rows = at_most(end - first, band_of(spec_));
+        score(first, rows);
+        weigh(first, rows);
+        combine(first, rows);
+      });
+    });
+  }
+
+ private:
+  size_t key_loop() const { return query_loop_ + 1; }
+  size_t depth_loop() const { return query_loop_ + 2; }
+  size_t value_loop() const { return query_loop_ + 3; }
+  Reg scratch_at(Reg bytes) { return b_.offset(b_.scratch(), bytes); }
+  Reg score_row(Reg row) { return b_.offset(scratch_at(layout_.scores), row * layout_.score_row_bytes); }
+
+  Regs counters_at(size_t loop, Reg counter) const {
+    Regs counters = batch_;
+    counters.resize(value_loop() + 1);
+    counters[loop] = counter;
+    return counters;
+  }
+
+  void pack(const Access& source, size_t depth_loop, Reg depth, size_t column_loop, Reg columns, const Tile& tile,
+            Reg panels, Reg panel_bytes) {
+    const int64_t width = panel_width(b_.target(), f32, tile);
+    b_.loop(0, ceil_div(columns, width), 1, [&](Reg panel) {
+      pack_panel(b_,
+                 {.dtype = source.dtype,
+                  .start = address_of(b_, source, counters_at(column_loop, panel * width)),
+                  .depth_step = source.steps[depth_loop],
+                  .column_step = source.steps[column_loop],
+                  .depth = depth,
+                  .columns = columns - panel * width},
+                 f32, tile, b_.offset(panels, panel * panel_bytes));
+    });
+  }
+
+  void score(Reg first, Reg rows) {
+    b_.loop(0, ceil_div(keys_, key_width_), 1, [&](Reg panel) {
+      b_.loop(0, rows, spec_.score_tile.rows, [&](Reg row) {
+        TileProduct product{
+            .tile = spec_.score_tile,
+            .rows = rows - row,
+            .left_row =
+                [&](Reg within) { return address_of(b_, spec_.query, counters_at(query_loop_, first + row + within)); },
+            .left_step_bytes = b_.integer(spec_.query.steps[depth_loop()]) * 4,
+            .panel = scratch_at(panel * layout_.key_panel_bytes),
+            .whole_runs = spec_.depth.is_baked() && spec_.depth.value % depth_unroll == 0,
+            .sums = b_.offset(score_row(row), panel * (key_width_ * 4)),
+            .sums_row_bytes = layout_.score_row_bytes};
+        product.set_depth(b_.integer(spec_.depth));
+        multiply_tile(b_, product);
+      });
+    });
+  }
+
+  /// Turns scores into weights, in place.
+  void weigh(Reg first, Reg rows) {
+    b_.loop(0, rows, rows_together, [&](Reg row) {
+      const auto place = [&](size_t within, const Point& point) {
+        return b_.offset(score_row(row + static_cast<int>(within)), point.counters[key_loop()] * 4);
+      };
+      RowGroup group{
+          .reduced_extents = {keys_},
+          .lanes_are_reduced = true,
+          .result_varies = true,
+          .scratch = scratch_at(layout_.kept),
+          .anchor = [&](size_t within, const Point& point) { return b_.load({f32, lanes_}, place(within, point)); },
+          .store = [&](size_t within, const Point& point,
+                       Reg weight) { b_.store(place(within, point), b_.splat(weight, lanes_)); }};
+      for (int within = 0; within < rows_together; ++within) {
+        group.points.push_back({counters_at(query_loop_, first + at_most(row + within, rows - 1))});
+      }
+      write_rows(b_, spec_.rows, passes_of(spec_), group);
+    });
+  }
+
+  void combine(Reg first, Reg rows) {
+    const Tile& tile = spec_.value_tile;
+    const Reg sums = scratch_at(layout_.sums);
+    b_.loop(0, ceil_div(value_size_, value_width_), 1, [&](Reg panel) {
+      b_.loop(0, rows, tile.rows, [&](Reg row) {
+        TileProduct product{.tile = tile,
+                            .rows = rows - row,
+                            .left_row = [&](Reg within) { return score_row(row + within); },
+                            .left_step_bytes = b_.index(4),
+                            .panel = scratch_at(layout_.values + panel * layout_.value_panel_bytes),
+                            .sums = sums,
+                            .sums_row_bytes = b_.index(value_width_ * 4)};
+        product.set_depth(keys_);
+        multiply_tile(b_, product);
+        b_.loop(0, at_most(rows - row, tile.rows), 1, [&](Reg within) {
+          store_row(first + row + within, panel * value_width_, b_.offset(sums, within * (value_width_ * 4)));
+        });
+      });
+    });
+  }
+
+  void store_row(Reg query, Reg first_column, Reg sums) {
+    const Expression copy{{Term{.kind = TermKind::anchor}}};
+    const bool whole = spec_.value_size.is_baked() && spec_.value_size.value % value_width_ == 0;
+    Regs counters = counters_at(query_loop_, query);
+    counters.pop_back();
+    finish_panel_row(b_, copy, spec_.result, counters,
+                     {f32, spec_.value_tile, first_column, whole ? Reg() : value_size_, sums});
+  }
+
+  Builder& b_;
+  const AttentionSpec& spec_;
+  int lanes_;
+  int64_t key_width_;
+  int64_t value_width_;
+  size_t query_loop_;
+  Reg keys_;
+  Reg value_size_;
+  ScratchLayout<Reg> layout_;
+  Regs batch_;
+};
+
+}  // namespace
+
+void write_kernel(Builder& b, const AttentionSpec& spec) { AttentionWriter(b, spec).write(); }
+
+int64_t scratch_of(const AttentionSpec& spec, const CpuTarget& target, AtPlanning get) {
+  return scratch_layout(spec, target, get).end;
+}
+
+}  // namespace jitney::kernels

@@ -1,0 +1,200 @@
+#include "kernels/cpu/families.h"
+#include "kernels/cpu/tile.h"
+#include "kernels/expression.h"
+
+namespace jitney::kernels {
+namespace {
+
+constexpr int integers_per_run = 3;
+
+/// Scratch memory holds the counters of each row, a panel of a right operand that is not prepacked, and the sums.
+template <class Get>
+auto scratch_layout(const ContractionSpec& spec, const CpuTarget& target, Get get) {
+  const auto counters = static_cast<int64_t>(spec.row_extents.size() > 1 ? spec.row_extents.size() : 0);
+  const auto panel = round_up(get(spec.rows_per_task) * (8 * counters), cache_line);
+  const int64_t panel_row = spec.prepacked ? 0 : spec.tile.vectors * target.vector_bytes;
+  struct {
+    decltype(get(Int{})) panel, sums;
+  } layout{panel, panel + round_up(get(spec.block_depth), int64_t{target.lanes()}) * panel_row};
+  return layout;
+}
+
+class ContractionWriter {
+ public:
+  ContractionWriter(Builder& b, const ContractionSpec& spec)
+      : b_(b),
+        spec_(spec),
+        width_(panel_width(b.target(), spec.dtype, spec.tile)),
+        row_bytes_(width_ * size_of(spec.dtype)),
+        row_extents_(integers_of(b, spec.row_extents)),
+        columns_(b.integer(spec.columns)),
+        runs_(b.integer(spec.runs)),
+        runs_per_block_(b.integer(spec.runs_per_block)) {}
+
+  void write() {
+    Reg rows = b_.index(1);
+    for (Reg extent : row_extents_) rows = rows * extent;
+    const Reg rows_per_task = b_.integer(spec_.rows_per_task);
+    const Reg panels_per_task = b_.integer(spec_.panels_per_task);
+    const Reg panels = ceil_div(columns_, width_);
+    const Reg row_blocks = ceil_div(rows, rows_per_task);
+    const Reg panel_groups = ceil_div(panels, panels_per_task);
+    const Reg by_rows = b_.integer(spec_.rows_outermost) > 0;
+    Regs task_grid = integers_of(b_, spec_.batch_extents);
+    task_grid.push_back(select(by_rows, row_blocks, panel_groups));
+    task_grid.push_back(select(by_rows, panel_groups, row_blocks));
+
+    b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
+      batch_ = unravel(task, task_grid);
+      const Reg outer = batch_[batch_.size() - 2];
+      const Reg inner = batch_.back();
+      batch_.resize(batch_.size() - 2);
+      first_row_ = select(by_rows, outer, inner) * rows_per_task;
+      row_count_ = at_most(rows - first_row_, rows_per_task);
+      first_panel_ = select(by_rows, inner, outer) * panels_per_task;
+      end_panel_ = at_most(first_panel_ + panels_per_task, panels);
+      next_task_panel_ = select(by_rows | equal(inner + 1, row_blocks), end_panel_, first_panel_);
+      next_task_panel_ = select(next_task_panel_ < panels, next_task_panel_, 0);
+      list_rows();
+      b_.loop(0, runs_, runs_per_block_, [&](Reg first_run) {
+        b_.loop(first_panel_, end_panel_, 1, [&](Reg panel) { write_block(first_run, panel); });
+      });
+    });
+  }
+
+ private:
+  size_t column_loop() const { return batch_.size() + row_extents_.size(); }
+
+  Reg listed_counter(Reg row, size_t loop) {
+    const Reg entry = b_.offset(b_.scratch(), row * static_cast<int64_t>(8 * row_extents_.size()));
+    return b_.offset(entry, static_cast<int64_t>(8 * loop));
+  }
+
+  /// Rows that span several loops, such as the pixels of a convolution, are counted out once for the task.
+  void list_rows() {
+    if (row_extents_.size() <= 1) return;
+    b_.loop(0, row_count_, 1, unravel(first_row_, row_extents_), [&](Reg row, const Regs& counters) {
+      for (size_t loop = 0; loop < counters.size(); ++loop) b_.store(listed_counter(row, loop), counters[loop]);
+      return next_index(counters, row_extents_);
+    });
+  }
+
+  /// The batch and row counters for a row of this task.
+  Regs counters_of(Reg row) {
+    Regs counters = batch_;
+    for (size_t loop = 0; loop < row_extents_.size(); ++loop) {
+      counters.push_back(row_extents_.size() == 1 ? first_row_ + row : b_.load({}, listed_counter(row, loop)));
+    }
+    return counters;
+  }
+
+  Reg run_field(Reg run, int field) {
+    return b_.integer_at(b_.integer(spec_.first_run) + run * integers_per_run + field);
+  }
+
+  Reg packed_panel(Reg panel, Reg depth) {
+    const Reg rows_before = panel * b_.integer(spec_.depth) + depth;
+    return b_.offset(address_of(b_, spec_.right, batch_), rows_before * (width_ * size_of(spec_.right.dtype)));
+  }
+
+  Reg pack_right(Reg panel, Reg first_depth, Reg depth) {
+    Regs counters = batch_;
+    counters.resize(column_loop());
+    counters.insert(counters.end(), {panel * width_, first_depth});
+    const Reg packed = b_.offset(b_.scratch(), scratch_layout(spec_, b_.target(), AtLaunch{b_}).panel);
+    pack_panel(b_,
+               {.dtype = spec_.right.dtype,
+                .start = address_of(b_, spec_.right, counters),
+                .depth_step = spec_.right.steps.back(),
+                .column_step = spec_.right.steps[column_loop()],
+                .depth = depth,
+                .columns = columns_ - panel * width_},
+               spec_.dtype, spec_.tile, packed);
+    return packed;
+  }
+
+  /// One block of the depth, times one panel, for all the task's rows.
+  void write_block(Reg first_run, Reg panel) {
+    const Reg end_run = at_most(first_run + runs_per_block_, runs_);
+    const Reg is_last = equal(end_run, runs_);
+    const Reg first_depth = run_field(first_run, 1);
+    const Reg end_depth = run_field(end_run - 1, 1) + run_field(end_run - 1, 2);
+    const Reg depth = end_depth - first_depth;
+    TileProduct product{
+        .dtype = spec_.dtype,
+        .tile = spec_.tile,
+        .left_step_bytes = b_.integer(spec_.left.steps.back()) * size_of(spec_.dtype),
+        .panel = spec_.prepacked ? packed_panel(panel, first_depth) : pack_right(panel, first_depth, depth),
+        .panel_dtype = spec_.prepacked ? spec_.right.dtype : spec_.dtype,
+        .first_run = first_run,
+        .end_run = end_run,
+        .run =
+            [&](Reg run) {
+              return Run{run_field(run, 0) * size_of(spec_.dtype), run_field(run, 1) - first_depth,
+                         run_field(run, 2)};
+            },
+        .whole_runs = spec_.whole_runs,
+        .sums_row_bytes = b_.index(row_bytes_),
+        .resume = first_run > 0};
+
+    // With one block, all tiles share one place for their sums, which stays in L1.
+    const Reg sums_row_bytes = select(runs_ > runs_per_block_, row_bytes_, 0);
+    const Reg sums = b_.offset(b_.offset(b_.scratch(), scratch_layout(spec_, b_.target(), AtLaunch{b_}).sums),
+                               (panel - first_panel_) * b_.integer(spec_.rows_per_task) * sums_row_bytes);
+    const Reg tiles = ceil_div(row_count_, spec_.tile.rows);
+    b_.loop(0, tiles, 1, [&](Reg tile) {
+      const Reg row = tile * spec_.tile.rows;
+      product.rows = row_count_ - row;
+      product.left_row = [&](Reg within) { return address_of(b_, spec_.left, counters_of(row + within)); };
+      product.sums = b_.offset(sums, row * sums_row_bytes);
+      if (spec_.prepacked) {
+        const Reg next =
+            select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
+                   select(is_last, packed_panel(next_task_panel_, b_.index(0)), packed_panel(first_panel_, end_depth)));
+        prefetch_next_panel(product, next, width_ * size_of(spec_.right.dtype), depth, tile, tiles);
+      }
+      multiply_tile(b_, product);
+      b_.when(is_last, [&] { write_epilogue(row, at_most(product.rows, spec_.tile.rows), panel, product.sums); });
+    });
+  }
+
+  void write_epilogue(Reg first_row, Reg rows, Reg panel, Reg sums) {
+    b_.loop(0, rows, 1, [&](Reg row) {
+      finish_panel_row(b_, spec_.epilogue, spec_.result, counters_of(first_row + row),
+                       {.dtype = spec_.dtype,
+                        .tile = spec_.tile,
+                        .first_column = panel * width_,
+                        .columns = spec_.whole_panels ? Reg() : columns_,
+                        .sums = b_.offset(sums, row * row_bytes_)});
+    });
+  }
+
+  Builder& b_;
+  const ContractionSpec& spec_;
+  int64_t width_;
+  int64_t row_bytes_;
+  Regs row_extents_;
+  Reg columns_;
+  Reg runs_;
+  Reg runs_per_block_;
+
+  // The task in hand.
+  Regs batch_;
+  Reg first_row_;
+  Reg row_count_;
+  Reg first_panel_;
+  Reg end_panel_;
+  Reg next_task_panel_;
+};
+
+}  // namespace
+
+void write_kernel(Builder& b, const ContractionSpec& spec) { ContractionWriter(b, spec).write(); }
+
+int64_t scratch_of(const ContractionSpec& spec, const CpuTarget& target, AtPlanning get) {
+  const bool blocked = get(spec.runs) > get(spec.runs_per_block);
+  const int64_t rows = blocked ? get(spec.rows_per_task) * get(spec.panels_per_task) : spec.tile.rows;
+  return scratch_layout(spec, target, get).sums + rows * spec.tile.vectors * target.vector_bytes;
+}
+
+}  // namespace jitney::kernels

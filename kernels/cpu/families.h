@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/builder.h"
+
+// Each family writes its kernel and says how much scratch memory that needs. Scratch layouts are templates over
+// these two readers of a spec's integers, so that the kernel and the planner share one formula.
+namespace jitney::kernels {
+
+struct AtLaunch {
+  Builder& b;
+  Reg operator()(const Int& value) const { return b.integer(value); }
+};
+
+struct AtPlanning {
+  std::span<const int64_t> integers;
+  int64_t operator()(const Int& value) const { return value.is_baked() ? value.value : integers[value.slot]; }
+};
+
+void write_kernel(Builder& b, const LoopsSpec& spec);
+void write_kernel(Builder& b, const ContractionSpec& spec);
+void write_kernel(Builder& b, const AttentionSpec& spec);
+void write_kernel(Builder& b, const DepthwiseSpec& spec);
+void write_kernel(Builder& b, const WinogradSpec& spec);
+
+int64_t scratch_of(const LoopsSpec& spec, const CpuTarget& target, AtPlanning get);
+int64_t scratch_of(const ContractionSpec& spec, const CpuTarget& target, AtPlanning get);
+int64_t scratch_of(const AttentionSpec& spec, const CpuTarget& target, AtPlanning get);
+int64_t scratch_of(const WinogradSpec& spec, const CpuTarget& target, AtPlanning get);
+
+Regs integers_of(Builder& b, const std::vector<Int>& values);
+
+/// The index of element number `position` in a row-major array.
+Regs unravel(Reg position, const Regs& extents);
+
+/// The index that follows `index` in row-major order.
+Regs next_index(Regs index, const Regs& extents);
+
+}  // namespace jitney::kernels

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/cpu/target.h"
+#include "kernels/program.h"
+#include "kernels/spec.h"
+
+namespace jitney::kernels {
+
+Program generate(const KernelSpec& spec, const CpuTarget& target);
+
+/// The scratch memory that one thread needs to run the kernel with these launch integers.
+int64_t scratch_bytes(const KernelSpec& spec, const CpuTarget& target, std::span<const int64_t> integers);
+
+/// The arithmetic of one task of PeakSpec's kernel.
+int64_t peak_flops_per_task(const CpuTarget& target);
+
+}  // namespace jitney::kernels

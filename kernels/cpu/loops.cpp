@@ -1,0 +1,102 @@
+#include <algorithm>
+
+#include "kernels/cpu/families.h"
+#include "kernels/cpu/rows.h"
+
+namespace jitney::kernels {
+namespace {
+
+RowPasses passes_of(const LoopsSpec& spec) {
+  return {spec.expression, spec.blocks.size(), spec.extents.size(), spec.keeps_rows};
+}
+
+class LoopsWriter {
+ public:
+  LoopsWriter(Builder& b, const LoopsSpec& spec)
+      : b_(b),
+        spec_(spec),
+        parallel_(spec.blocks.size()),
+        passes_(passes_of(spec)),
+        extents_(integers_of(b, spec.extents)),
+        blocks_(integers_of(b, spec.blocks)),
+        counters_(spec.extents.size()) {}
+
+  void write() {
+    Regs block_counts;
+    for (size_t loop = 0; loop < parallel_; ++loop) block_counts.push_back(ceil_div(extents_[loop], blocks_[loop]));
+    b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) { nest(unravel(task, block_counts), 0); });
+  }
+
+ private:
+  void nest(const Regs& block_index, size_t loop) {
+    if (loop == parallel_) return write_point({counters_});
+    const Reg begin = block_index[loop] * blocks_[loop];
+    const Reg end = at_most(begin + blocks_[loop], extents_[loop]);
+    if (loop + 1 < parallel_ || spec_.lanes_are_reduced) {
+      return b_.loop(begin, end, 1, [&](Reg counter) {
+        counters_[loop] = counter;
+        nest(block_index, loop + 1);
+      });
+    }
+    const int lanes = b_.target().lanes();
+    for_vectors(b_, begin, end, lanes, {}, [&](Reg counter, Reg mask, const Regs&) {
+      counters_[loop] = counter;
+      write_point({counters_, static_cast<int>(loop), lanes, mask});
+      return Regs{};
+    });
+  }
+
+  void write_point(const Point& point) {
+    const auto reduced_steps = std::span(spec_.result.steps).subspan(parallel_);
+    RowGroup group{
+        .points = {point},
+        .reduced_extents = {extents_.begin() + static_cast<ptrdiff_t>(parallel_), extents_.end()},
+        .lanes_are_reduced = spec_.lanes_are_reduced,
+        .result_varies = std::ranges::any_of(reduced_steps, [](const Int& step) { return !step.is(0); }),
+        .scratch = b_.scratch(),
+        .store = [&](size_t, const Point& at, Reg value) { store_at(b_, spec_.result, at, value); }};
+    if (spec_.streams && spec_.lanes_are_reduced && parallel_ > 0) {
+      group.prefetch = [&](const Point& at) { prefetch_ahead(at); };
+    }
+    write_rows(b_, spec_.expression, passes_, group);
+  }
+
+  /// Fetches the same place of the next row, in the operands and in the result.
+  void prefetch_ahead(const Point& point) {
+    Regs next = point.counters;
+    next[parallel_ - 1] = next[parallel_ - 1] + 1;
+    const auto fetch = [&](const Access& access) {
+      if (access.steps.back().is(1) && !access.steps[parallel_ - 1].is(0)) {
+        b_.prefetch(address_of(b_, access, next), 2);
+      }
+    };
+    for (const Term& term : spec_.expression.terms) {
+      if (term.kind == TermKind::load) fetch(term.access);
+    }
+    fetch(spec_.result);
+  }
+
+  Builder& b_;
+  const LoopsSpec& spec_;
+  size_t parallel_;
+  RowPasses passes_;
+  Regs extents_;
+  Regs blocks_;
+  Regs counters_;
+};
+
+}  // namespace
+
+void write_kernel(Builder& b, const LoopsSpec& spec) { LoopsWriter(b, spec).write(); }
+
+int64_t scratch_of(const LoopsSpec& spec, const CpuTarget& target, AtPlanning get) {
+  if (!spec.keeps_rows) return 0;
+  int64_t bytes = passes_of(spec).kept_bytes_per_lane * target.lanes();
+  for (size_t loop = spec.blocks.size(); loop < spec.extents.size(); ++loop) {
+    const bool holds_lanes = spec.lanes_are_reduced && loop + 1 == spec.extents.size();
+    bytes *= ceil_div(get(spec.extents[loop]), holds_lanes ? target.lanes() : 1);
+  }
+  return bytes;
+}
+
+}  // namespace jitney::kernels

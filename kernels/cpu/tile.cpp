@@ -1,0 +1,219 @@
+#include "kernels/cpu/tile.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+#include "kernels/expression.h"
+#include "kernels/scalar.h"
+
+namespace jitney::kernels {
+namespace {
+
+struct Candidate {
+  Tile tile;
+  /// The time for one column, in percent. Narrow tiles load more for each FMA.
+  int cost;
+};
+
+// The sums, one row of the panel and one broadcast must fit the vector registers, and the rows' pointers the
+// general ones. Without FMA a product needs a register too.
+constexpr Candidate tiles_for_32_registers[] = {{{6, 4}, 100}, {{8, 3}, 101}, {{8, 2}, 110}, {{8, 1}, 150}};
+constexpr Candidate tiles_for_16_registers[] = {{{6, 2}, 100}, {{8, 1}, 150}};
+constexpr Candidate tiles_without_fma[] = {{{4, 2}, 100}, {{8, 1}, 150}};
+
+class TileWriter {
+ public:
+  TileWriter(Builder& b, const TileProduct& product, int height)
+      : b_(b), p_(product), height_(height), vector_{product.dtype, b.target().lanes(product.dtype)} {}
+
+  void write() {
+    // Only the rows above the next lower tile can be missing.
+    const int sure_rows = height_ > 4 ? 5 : height_ - 1;
+    for (int row = 0; row < height_; ++row) {
+      rows_.push_back(p_.left_row(row < sure_rows ? b_.index(row) : at_most(p_.rows - 1, row)));
+    }
+    const auto zeros = [&] { return Regs(static_cast<size_t>(height_) * p_.tile.vectors, b_.number(vector_, 0)); };
+    const auto reload = [&] {
+      Regs sums = zeros();
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] = b_.load(vector_, place_of_sum(i));
+      return sums;
+    };
+    Regs sums = p_.resume ? b_.branch(p_.resume, reload, zeros) : zeros();
+    sums = b_.loop(p_.first_run, p_.end_run, 1, sums,
+                   [&](Reg run, const Regs& carried) { return add_run(p_.run(run), carried); });
+    for (size_t i = 0; i < sums.size(); ++i) b_.store(place_of_sum(i), sums[i]);
+  }
+
+ private:
+  int64_t panel_vector_bytes() const { return vector_.lanes * size_of(p_.panel_dtype); }
+  int64_t panel_row_bytes() const { return p_.tile.vectors * panel_vector_bytes(); }
+
+  Reg place_of_sum(size_t i) {
+    const auto [row, vector] = std::div(static_cast<int>(i), p_.tile.vectors);
+    return b_.offset(b_.offset(p_.sums, p_.sums_row_bytes * row), vector * b_.target().vector_bytes);
+  }
+
+  Regs add_run(const Run& run, Regs state) {
+    state.push_back(b_.offset(p_.panel, run.first_row * panel_row_bytes()));
+    state.push_back(p_.prefetch ? b_.offset(p_.prefetch, run.first_row * p_.prefetch_step) : b_.scratch());
+    Regs rows = rows_;
+    for (Reg& row : rows) row = b_.offset(row, run.left_bytes);
+    const auto steps = [&](int count) {
+      return [&, count](Reg k, const Regs& carried) { return add_steps(rows, k, count, carried); };
+    };
+    if (height_ < p_.tile.rows) {
+      state = b_.loop(0, run.length, 1, state, steps(1));
+    } else if (p_.whole_runs) {
+      state = b_.loop(0, run.length, depth_unroll, state, steps(depth_unroll));
+    } else {
+      const Reg whole = run.length & -depth_unroll;
+      state = b_.loop_if_any(b_.index(0), whole, depth_unroll, state, steps(depth_unroll));
+      state = b_.loop_if_any(whole, run.length, 1, state, steps(1));
+    }
+    state.resize(state.size() - 2);
+    return state;
+  }
+
+  /// `state` is the sums, the panel's row, and the address to prefetch.
+  Regs add_steps(const Regs& rows, Reg k, int count, Regs state) {
+    Reg& panel = state[state.size() - 2];
+    Reg& ahead = state.back();
+    const int vectors = p_.tile.vectors;
+    for (int step = 0; step < count; ++step) {
+      Regs right;
+      for (int v = 0; v < vectors; ++v) {
+        const Reg address = b_.offset(panel, (step * vectors + v) * panel_vector_bytes());
+        right.push_back(cast(b_.load(vector_.with(p_.panel_dtype), address), p_.dtype));
+      }
+      for (int row = 0; row < height_; ++row) {
+        const Reg address = b_.offset(b_.offset(rows[row], k * p_.left_step_bytes), p_.left_step_bytes * step);
+        const Reg left = b_.splat(b_.load({p_.dtype}, address), vector_.lanes);
+        for (int v = 0; v < vectors; ++v) {
+          state[row * vectors + v] = mul_add(left, right[v], state[row * vectors + v]);
+        }
+      }
+      if (p_.prefetch && step % 2 == 0) {
+        b_.prefetch(ahead, 2);
+        ahead = b_.offset(ahead, p_.prefetch_step * std::min(count, 2));
+      }
+    }
+    panel = b_.offset(panel, count * panel_row_bytes());
+    return state;
+  }
+
+  Builder& b_;
+  const TileProduct& p_;
+  int height_;
+  Type vector_;
+  Regs rows_;
+};
+
+void multiply_at_height(Builder& b, const TileProduct& product, int height) {
+  const auto here = [&] {
+    TileWriter(b, product, height).write();
+    return Regs{};
+  };
+  const int lower = height > 4 ? 4 : height - 2;
+  if (lower == 0) {
+    here();
+    return;
+  }
+  b.branch(product.rows > lower, here, [&] {
+    multiply_at_height(b, product, lower);
+    return Regs{};
+  });
+}
+
+/// Row i of the result is lane i of every row.
+Regs transpose(Builder& b, Regs rows) {
+  const int lanes = static_cast<int>(rows.size());
+  for (int round = 1; round < lanes; round *= 2) {
+    Regs next;
+    for (int row = 0; row < lanes; ++row) {
+      std::vector<int> interleaved(lanes);
+      for (int lane = 0; lane < lanes; ++lane) interleaved[lane] = (row % 2 * lanes + lane) / 2 + lane % 2 * lanes;
+      next.push_back(b.shuffle(rows[row / 2], rows[(row + lanes) / 2], std::move(interleaved)));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+}  // namespace
+
+Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns) {
+  using Candidates = std::span<const Candidate>;
+  const Candidates candidates = target.vector_registers == 32 ? Candidates(tiles_for_32_registers)
+                                : target.has_fma              ? Candidates(tiles_for_16_registers)
+                                                              : Candidates(tiles_without_fma);
+  return std::ranges::min(candidates, {}, [&](const Candidate& candidate) {
+           return round_up(columns, panel_width(target, sum, candidate.tile)) * candidate.cost;
+         }).tile;
+}
+
+void TileProduct::set_depth(Reg depth) {
+  first_run = depth.builder->index(0);
+  end_run = depth.builder->index(1);
+  run = [depth, zero = first_run](Reg) { return Run{zero, zero, depth}; };
+}
+
+void multiply_tile(Builder& b, const TileProduct& product) { multiply_at_height(b, product, product.tile.rows); }
+
+void prefetch_next_panel(TileProduct& product, Reg next, int64_t panel_row_bytes, Reg depth, Reg tile_index,
+                         Reg tiles) {
+  // One prefetch for two steps can cover no more than half a line a step; the hardware follows on from there.
+  product.prefetch_step = at_most(ceil_div(next.builder->index(panel_row_bytes), tiles), cache_line / 2);
+  product.prefetch = next.builder->offset(next, tile_index * (depth * product.prefetch_step));
+}
+
+void finish_panel_row(Builder& b, const Expression& epilogue, const Access& result, const Regs& counters,
+                      const PanelRow& row) {
+  const int lanes = b.target().lanes(row.dtype);
+  Point point{counters, static_cast<int>(counters.size()), lanes};
+  point.counters.push_back(row.first_column);
+  for (int v = 0; v < row.tile.vectors; ++v) {
+    point.skipped = v * lanes;
+    if (row.columns) point.mask = first_lanes(row.columns - row.first_column - point.skipped, lanes);
+    const Reg sums = b.load({row.dtype, lanes}, b.offset(row.sums, v * b.target().vector_bytes));
+    finish_point(b, epilogue, result, point, sums);
+  }
+}
+
+void pack_panel(Builder& b, const PanelSource& source, DType sum, const Tile& tile, Reg panel) {
+  const int lanes = b.target().lanes(sum);
+  const Type loaded{source.dtype, lanes};
+  const int64_t width = panel_width(b.target(), sum, tile);
+  const Reg depth_bytes = b.integer(source.depth_step) * size_of(source.dtype);
+  const Reg column_bytes = b.integer(source.column_step) * size_of(source.dtype);
+  const auto from = [&](Reg k, Reg column) {
+    return b.offset(b.offset(source.start, column * column_bytes), k * depth_bytes);
+  };
+  const auto to = [&](Reg k, Reg column) { return b.offset(panel, (k * width + column) * size_of(sum)); };
+
+  if (source.depth_step.is(1) && !source.column_step.is(1)) {
+    return b.loop(0, width, lanes, [&](Reg column) {
+      b.loop(0, source.depth, lanes, [&](Reg k) {
+        const Reg mask = first_lanes(source.depth - k, lanes);
+        Regs block;
+        for (int i = 0; i < lanes; ++i) {
+          block.push_back(cast(b.read(loaded, from(k, at_most(column + i, source.columns - 1)), mask), sum));
+        }
+        block = transpose(b, block);
+        for (int i = 0; i < lanes; ++i) b.store(b.offset(to(k, column), i * width * size_of(sum)), block[i]);
+      });
+    });
+  }
+  b.loop(0, source.depth, 1, [&](Reg k) {
+    for (int64_t first = 0; first < width; first += lanes) {
+      const Reg column = b.index(first);
+      const Reg mask = first_lanes(source.columns - first, lanes);
+      const Reg row = source.column_step.is(1)
+                          ? b.read(loaded, from(k, column), mask)
+                          : b.gather(loaded, from(k, column), b.lane_numbers({i64, lanes}) * column_bytes, mask);
+      b.store(to(k, column), cast(row, sum));
+    }
+  });
+}
+
+}  // namespace jitney::kernels

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+
+#include "kernels/builder.h"
+
+namespace jitney::kernels {
+
+/// How many steps of the depth one round of a full tile's loop takes.
+inline constexpr int depth_unroll = 4;
+
+/// The tile that covers `columns` at the least cost. It depends on nothing else, because weights are packed for it.
+Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns);
+
+inline int64_t panel_width(const CpuTarget& target, DType sum, const Tile& tile) {
+  return int64_t{tile.vectors} * target.lanes(sum);
+}
+
+/// A stretch of the depth along which the left operand has one stride.
+struct Run {
+  Reg left_bytes;
+  /// Counted from the start of the panel.
+  Reg first_row;
+  Reg length;
+};
+
+/// sums[row][column] = sum over k of left[row][k] * panel[k][column], with k in rising order.
+struct TileProduct {
+  DType dtype = f32;
+  Tile tile;
+  /// The rows that are left: at least one. With fewer than a tile's, a lower tile is used, and the last row is
+  /// repeated up to an even number.
+  Reg rows;
+  std::function<Reg(Reg row)> left_row;
+  Reg left_step_bytes;
+  Reg panel;
+  DType panel_dtype = f32;
+
+  Reg first_run;
+  Reg end_run;
+  std::function<Run(Reg run)> run;
+  bool whole_runs = false;
+
+  Reg sums;
+  Reg sums_row_bytes;
+  /// If there is one, and it holds, `sums` is added to.
+  Reg resume = {};
+
+  /// If there is one: memory to bring into L2 meanwhile, `prefetch_step` bytes for each step of the depth.
+  Reg prefetch = {};
+  Reg prefetch_step = {};
+
+  /// Makes the depth a single run.
+  void set_depth(Reg depth);
+};
+
+void multiply_tile(Builder& b, const TileProduct& product);
+
+/// Spreads the fetching of the next `panel_row_bytes`-wide panel, at `next`, over the tiles of this one.
+void prefetch_next_panel(TileProduct& product, Reg next, int64_t panel_row_bytes, Reg depth, Reg tile_index,
+                         Reg tiles);
+
+/// One row of a tile's finished sums.
+struct PanelRow {
+  DType dtype = f32;
+  Tile tile;
+  Reg first_column;
+  /// The extent of the column loop; none if every panel is whole.
+  Reg columns;
+  Reg sums;
+};
+
+/// Runs an epilogue on the row and stores it. The column loop is the one after those of `counters`.
+void finish_panel_row(Builder& b, const Expression& epilogue, const Access& result, const Regs& counters,
+                      const PanelRow& row);
+
+/// Part of a matrix that is to become a panel.
+struct PanelSource {
+  DType dtype = f32;
+  Reg start;
+  Int depth_step;
+  Int column_step;
+  Reg depth;
+  /// At least one; those past the panel's width are left out, and missing ones are filled with finite values.
+  Reg columns;
+};
+
+/// Copies into panel[k][column], as `sum`. The panel needs room for the depth rounded up to whole vectors.
+void pack_panel(Builder& b, const PanelSource& source, DType sum, const Tile& tile, Reg panel);
+
+}  // namespace jitney::kernels

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernels/builder.h"
+
+// Functions of f32 as polynomials. Each keeps NaN and has the right limits at infinity.
+namespace jitney::kernels {
+
+/// Within 3 ulp. Results under 2e-38 become 0, because denormals would slow all that follows.
+Reg exp_f32(Reg x);
+/// Within 4 ulp.
+Reg log_f32(Reg x);
+/// Within 8 ulp, and never beyond 1 in size.
+Reg tanh_f32(Reg x);
+/// Within 8 ulp, and never beyond 1 in size.
+Reg erf_f32(Reg x);
+
+}  // namespace jitney::kernels
