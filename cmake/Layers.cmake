@@ -42,8 +42,9 @@ target_compile_features(jitney PUBLIC cxx_std_20)
 target_include_directories(jitney PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(jitney PRIVATE fmt::fmt TBB::tbb Threads::Threads ${JITNEY_LLVM_LIBRARIES})
 # A second LLVM with visible symbols aborts the host at load. Workers may outlive a dlclose, hence nodelete.
+# runtime/immortal_statics.cpp explains the wrap.
 target_link_options(jitney PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--gc-sections LINKER:--as-needed
-  LINKER:-z,nodelete)
+  LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
 set_target_properties(jitney PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                         LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -59,8 +59,8 @@ class BoundCall {
   }
 
   void execute(std::span<const Tensor> outputs, std::span<double> step_seconds = {}) {
-    std::pmr::vector<const void*> sources(inputs_.size(), &memory_);
-    std::pmr::vector<void*> targets(outputs.size(), &memory_);
+    std::pmr::vector<const void*> sources(inputs_.size(), nullptr, &memory_);
+    std::pmr::vector<void*> targets(outputs.size(), nullptr, &memory_);
     for (size_t i = 0; i < sources.size(); ++i) sources[i] = inputs_[i] ? inputs_[i]->raw() : nullptr;
     for (size_t i = 0; i < targets.size(); ++i) targets[i] = const_cast<void*>(outputs[i].raw());
     state_->executor().run(*plan_, {sources, targets, limits_, step_seconds});

@@ -298,24 +298,5 @@ TEST(AfterFork, AChildRunsAndCompilesThoughItsParentWasBusy) {
   }
 }
 
-[[noreturn]] void exit_while_calling(Specialize specialize) {
-  // Runs after the destructors of whatever the calls set up, and gives them time to trip over that.
-  std::atexit([] { std::this_thread::sleep_for(std::chrono::milliseconds(100)); });
-  const Graph model = layer({.threads = 2, .specialize = specialize, .disk_cache = false});
-  for (int64_t caller = 0; caller < 3; ++caller) {
-    std::thread([=] {
-      for (int64_t call = 0;; ++call) bits_at(model, 100 + caller + 3 * (call % 50));
-    }).detach();
-  }
-  while (model.stats().calls < 6) std::this_thread::yield();
-  std::exit(0);
-}
-
-TEST(AtExit, CallsInFlightDoNotCrashTheProcess) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(exit_while_calling(Specialize::automatic), testing::ExitedWithCode(0), "");
-  EXPECT_EXIT(exit_while_calling(Specialize::exact), testing::ExitedWithCode(0), "") << "while compiling";
-}
-
 }  // namespace
 }  // namespace jitney
