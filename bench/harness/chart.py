@@ -5,14 +5,21 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from .engines import ONNXRUNTIME, OPENVINO, TITLES
-from .report import Table, progress
+from .report import Row, Table, progress
 from .speed import speedup_column
+from .suite import OVERHEAD_CASE
 
 COLOURS = {ONNXRUNTIME: "#2a6fb0", OPENVINO: "#e08a2e"}
 
 
+def is_drawn(row: Row) -> bool:
+    return "failed" not in row and OVERHEAD_CASE not in str(row.get("model")).split()
+
+
 def draw_speedups(tables: list[Table], caption: str, path: Path) -> None:
     """One panel for each table that has speedups; no file if none has."""
+    # Bars that mostly measure Python's bindings would dwarf the rest.
+    tables = [Table(table.title, [row for row in table.rows if is_drawn(row)]) for table in tables]
     tables = [table for table in tables if any(table.numbers(speedup_column(peer)) for peer in COLOURS)]
     if not tables:
         return
@@ -20,7 +27,7 @@ def draw_speedups(tables: list[Table], caption: str, path: Path) -> None:
     figure = Figure(figsize=(9, 0.4 * sum(heights) + 1), layout="constrained")
     panels = figure.subplots(len(tables), 1, sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for panel, table in zip(panels, tables, strict=True):
-        rows = [row for row in table.rows if "failed" not in row]
+        rows = table.rows
         peers = [peer for peer in COLOURS if table.numbers(speedup_column(peer))]
         thickness = 0.8 / len(peers)
         for order, peer in enumerate(peers):

@@ -36,9 +36,10 @@ class Engine:
         self._options: dict[str, Any] = {"threads": threads, "avx2": avx2}
         self._exit = ExitStack()
         self._folder = Path(self._exit.enter_context(tempfile.TemporaryDirectory(prefix="jitney-bench-")))
+        self.cache = cache or self._folder / "cache"
 
         environment = {key: value for key, value in os.environ.items() if key != "JITNEY_CACHE_LAYERS"}
-        environment["JITNEY_CACHE_DIR"] = str(cache or self._folder / "cache")
+        environment["JITNEY_CACHE_DIR"] = str(self.cache)
         environment["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own pool would spin beside the engine's
         environment["ORT_DISABLE_TELEMETRY"] = "1"
         if avx2:

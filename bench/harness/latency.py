@@ -8,7 +8,7 @@ from statistics import geometric_mean, median
 from .engines import JITNEY, ONNXRUNTIME, Engine, Reply
 from .plan import Plan
 from .report import Row, Table
-from .suite import CASES, SUITES, Case, Shape, ensure_exported
+from .suite import CASES, OVERHEAD_CASE, SUITES, Case, Shape, ensure_exported
 
 PHASES = ("read", "hash", "trace", "compile", "link", "pack")
 
@@ -25,7 +25,7 @@ def start(plan: Plan) -> list[Table]:
         note="Each in a new process, with the file in the page cache. Ratios are of time: lower is better.",
     )
     phases = Table("Jitney's phases in ms, summed over threads")
-    for case in plan.cases or [case for case in SUITES["main"] if case.model != "mlp"]:
+    for case in plan.cases or [case for case in SUITES["main"] if case.name != OVERHEAD_CASE]:
         ensure_exported(case.model).read_bytes()
         samples: dict[str, list[Reply]] = {"peer": [], "empty": [], "filled": []}
         for _ in range(plan.rounds):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .engines import ENGINES, JITNEY, ONNXRUNTIME, OPENVINO, TITLES, Engine, EngineError
 from .plan import Plan
 from .report import MIB, Row, Table, progress
-from .suite import CASES, SUITES, Case
+from .suite import CASES, OVERHEAD_CASE, SUITES, Case
 
 # Of the largest output.
 TOLERANCE = 1e-4
@@ -52,6 +52,11 @@ def measure_case(case: Case, names: list[str], threads: int, plan: Plan) -> tupl
             memory[f"{TITLES[engine.name]} MiB"] = engine.own_peak_bytes() / MIB
             if engine.name != JITNEY:
                 memory[f"{TITLES[engine.name]} with Python"] = engine.peak_bytes() / MIB
+            elif threads == plan.threads:
+                with Engine(JITNEY, threads, avx2=plan.avx2, cache=engine.cache) as second:
+                    second.load(case.model)
+                    second.run(case)
+                    memory["Jitney with a filled cache"] = second.own_peak_bytes() / MIB
         seconds = dict(zip(names, plan.alternate(engines), strict=True))
 
     times: Row = {"model": case.name}
@@ -65,11 +70,19 @@ def measure_case(case: Case, names: list[str], threads: int, plan: Plan) -> tupl
 def add_means(table: Table) -> None:
     """A table with a failed model gets no mean, which would flatter it."""
     columns = [column for peer in ENGINES if table.numbers(column := speedup_column(peer))]
-    if len(table.rows) > 1 and columns and not any("failed" in row for row in table.rows):
-        table.add(
-            {"model": "geometric mean"}
-            | {column: geometric_mean(table.numbers(column)) for column in columns}
+    if len(table.rows) < 2 or not columns or any("failed" in row for row in table.rows):
+        return
+    groups = {"geometric mean": list(table.rows)}
+    if any(row["model"] == OVERHEAD_CASE for row in table.rows):
+        others = [row for row in table.rows if row["model"] != OVERHEAD_CASE]
+        groups = {"geometric mean": others, f"geometric mean with {OVERHEAD_CASE}": list(table.rows)}
+        table.note = (
+            f"Most of the others' time on {OVERHEAD_CASE} is the cost of a call from Python, while Jitney is "
+            "called from C++, so the first mean leaves it out."
         )
+    for name, rows in groups.items():
+        means = {column: geometric_mean(float(row[column]) for row in rows) for column in columns}
+        table.add({"model": name} | means)
 
 
 def compare(plan: Plan) -> list[Table]:

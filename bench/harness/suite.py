@@ -83,6 +83,9 @@ SUITES = {
     ),
 }
 
+# So small that it measures the cost of a call, and no kernel.
+OVERHEAD_CASE = "mlp"
+
 CASES = {case.name: case for suite in SUITES.values() for case in suite}
 
 
