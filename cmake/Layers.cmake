@@ -48,3 +48,5 @@ target_link_options(jitney PRIVATE
   LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
 set_target_properties(jitney PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                         LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# Debian's LLVM brings megabytes of DWARF 5, on which Debian's Valgrind gives up.
+target_link_options(jitney PRIVATE $<$<CONFIG:Release>:LINKER:--strip-debug>)
