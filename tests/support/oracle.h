@@ -1,0 +1,37 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jit/graph/function.h"
+#include "jitney/error.h"
+
+namespace jitney::test {
+
+/// A tensor of any type, from numbers that are cast to it.
+Tensor tensor_of(DType dtype, const Shape& shape, const std::vector<double>& values);
+inline Tensor floats(const Shape& shape, const std::vector<double>& values) {
+  return tensor_of(f32, shape, values);
+}
+/// `first`, `first + 1`, ...
+Tensor counting(DType dtype, const Shape& shape, double first = 0);
+
+/// Traces a graph at the types of `inputs`, which go by position, and verifies the result.
+jit::Traced trace_at(const Graph& graph, const std::vector<Tensor>& inputs);
+/// What the evaluator makes of a graph. Nothing is compiled.
+std::vector<Tensor> evaluate(const Graph& graph, const std::vector<Tensor>& inputs);
+
+/// Floats may differ by `tolerance` times the largest finite expected magnitude, or times 1 if that is more.
+/// NaN matches NaN. Other types must be equal.
+testing::AssertionResult tensors_agree(const Tensor& actual, const Tensor& expected, double tolerance = 0);
+testing::AssertionResult same_bits(const Tensor& a, const Tensor& b);
+
+/// Whether `action` throws an Error with this code, whose message has each of the `parts`.
+testing::AssertionResult fails_with(const std::function<void()>& action, ErrorCode code,
+                                    const std::vector<std::string_view>& parts);
+
+}  // namespace jitney::test
