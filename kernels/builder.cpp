@@ -17,7 +17,8 @@ std::vector<int> ids_of(const Regs& regs) {
 }
 
 Reg apply(Opcode opcode, std::initializer_list<Arg> operands) {
-  const auto* value = std::ranges::find_if(operands, [](const Arg& arg) { return static_cast<bool>(arg.reg); });
+  const auto* value =
+      std::ranges::find_if(operands, [](const Arg& arg) { return static_cast<bool>(arg.reg); });
   ensure(value != operands.end(), "an instruction has an operand that is not a number");
   return value->reg.builder->apply(opcode, operands);
 }
@@ -72,7 +73,8 @@ Reg Builder::pure(Instruction instruction, int least_depth) {
 }
 
 Reg Builder::buffer(int index) {
-  return pure({.opcode = Opcode::load, .type = pointer_type, .operands = {offset(parameter(0), 8 * index).id}});
+  return pure(
+      {.opcode = Opcode::load, .type = pointer_type, .operands = {offset(parameter(0), 8 * index).id}});
 }
 
 Reg Builder::integer(const Int& value) {
@@ -115,7 +117,8 @@ std::optional<Reg> Builder::simplify(Opcode opcode, Reg a, Reg b) {
   }
   const bool adds = opcode == Opcode::add;
   const bool multiplies = opcode == Opcode::mul;
-  if (((adds || opcode == Opcode::sub) && y == 0) || ((multiplies || opcode == Opcode::div) && y == 1)) return a;
+  if (((adds || opcode == Opcode::sub) && y == 0) || ((multiplies || opcode == Opcode::div) && y == 1))
+    return a;
   if ((adds && x == 0) || (multiplies && x == 1)) return b;
   if ((multiplies && (x == 0 || y == 0)) || (opcode == Opcode::rem && y == 1)) return index(0);
   return std::nullopt;
@@ -160,8 +163,10 @@ Reg Builder::splat(Reg value, int lanes) {
 
 Reg Builder::shuffle(Reg first, Reg second, std::vector<int> lanes) {
   const Type type{first.type().element, static_cast<int>(lanes.size())};
-  return pure(
-      {.opcode = Opcode::shuffle, .type = type, .operands = {first.id, second.id}, .numbers = std::move(lanes)});
+  return pure({.opcode = Opcode::shuffle,
+               .type = type,
+               .operands = {first.id, second.id},
+               .numbers = std::move(lanes)});
 }
 
 Reg Builder::call(std::string symbol, const Regs& operands) {
@@ -224,7 +229,8 @@ Regs Builder::define_results(Instruction instruction, const Regs& like) {
   return results;
 }
 
-Regs Builder::loop(const Arg& begin, const Arg& end, const Arg& step, const Regs& initial, const LoopBody& body) {
+Regs Builder::loop(const Arg& begin, const Arg& end, const Arg& step, const Regs& initial,
+                   const LoopBody& body) {
   Regs operands{number({}, begin), number({}, end), number({}, step)};
   if ((operands[1] <= operands[0] + operands[2]).known() == 1) return body(operands[0], initial);
   operands.insert(operands.end(), initial.begin(), initial.end());
@@ -249,14 +255,16 @@ Regs Builder::loop_if_any(Reg begin, Reg end, const Arg& step, const Regs& initi
   return branch(begin < end, [&] { return loop(begin, end, step, initial, body); }, [&] { return initial; });
 }
 
-Regs Builder::branch(Reg condition, const std::function<Regs()>& then, const std::function<Regs()>& otherwise) {
+Regs Builder::branch(Reg condition, const std::function<Regs()>& then,
+                     const std::function<Regs()>& otherwise) {
   if (const auto known = condition.known()) return *known != 0 ? then() : otherwise();
   const int first = open(true);
   const Regs yields = then();
   close(yields);
   const int second = open(true);
   close(otherwise());
-  return define_results({.opcode = Opcode::branch, .operands = {condition.id}, .blocks = {first, second}}, yields);
+  return define_results({.opcode = Opcode::branch, .operands = {condition.id}, .blocks = {first, second}},
+                        yields);
 }
 
 void Builder::when(Reg condition, const std::function<void()>& then) {

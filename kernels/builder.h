@@ -40,7 +40,8 @@ struct Arg {
 };
 
 /// Writes a Program. Scalars are splatted where they meet vectors. An instruction without effects is written
-/// once, in the outermost block that has its operands, so generators need not hoist and LLVM need not optimize.
+/// once, in the outermost block that has its operands, so generators need not hoist and LLVM need not
+/// optimize.
 class Builder {
  public:
   Builder(std::string name, const CpuTarget& target);

@@ -25,10 +25,12 @@ Reg address_of(Builder& b, const Access& access, const Regs& counters);
 
 void store_at(Builder& b, const Access& access, const Point& point, Reg value);
 
-/// Writes the terms of an expression at one point, on demand. A term that is the same in all lanes stays scalar.
+/// Writes the terms of an expression at one point, on demand. A term that is the same in all lanes stays
+/// scalar.
 class TermWriter {
  public:
-  /// `known` has a place for each term, and holds those that the caller has worked out: anchors and reductions.
+  /// `known` has a place for each term, and holds those that the caller has worked out: anchors and
+  /// reductions.
   TermWriter(Builder& b, const Expression& expression, Point point, Regs known);
 
   Reg value(int term);
@@ -50,6 +52,7 @@ class TermWriter {
 Regs with_anchor(const Expression& expression, Reg anchor, Regs known = {});
 
 /// Computes an epilogue from the value of its anchor, and stores the result.
-void finish_point(Builder& b, const Expression& epilogue, const Access& result, const Point& point, Reg anchor);
+void finish_point(Builder& b, const Expression& epilogue, const Access& result, const Point& point,
+                  Reg anchor);
 
 }  // namespace jitney::kernels

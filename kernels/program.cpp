@@ -28,7 +28,8 @@ class Printer {
     const std::string indent(2 * static_cast<size_t>(depth), ' ');
     std::string text = fmt::format("({}) {{\n", values(block.parameters));
     for (int id : block.body) {
-      if (program_.instructions[id].opcode != Opcode::constant) text += indent + "  " + line(id, depth + 1) + "\n";
+      if (program_.instructions[id].opcode != Opcode::constant)
+        text += indent + "  " + line(id, depth + 1) + "\n";
     }
     if (!block.yields.empty()) text += fmt::format("{}  yield {}\n", indent, values(block.yields));
     return text + indent + "}";
@@ -41,7 +42,8 @@ class Printer {
     if (instruction.type.element == f32) {
       return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(instruction.immediate)));
     }
-    if (instruction.type.element == f64) return fmt::format("{}", std::bit_cast<double>(instruction.immediate));
+    if (instruction.type.element == f64)
+      return fmt::format("{}", std::bit_cast<double>(instruction.immediate));
     return std::to_string(instruction.immediate);
   }
 
@@ -54,7 +56,8 @@ class Printer {
   std::string line(int id, int depth) const {
     const Instruction& instruction = program_.instructions[id];
     const Opcode opcode = instruction.opcode;
-    std::string text = fmt::format("{} {}", opcode_names[static_cast<int>(opcode)], values(instruction.operands));
+    std::string text =
+        fmt::format("{} {}", opcode_names[static_cast<int>(opcode)], values(instruction.operands));
     if (!instruction.blocks.empty()) {
       for (int child : instruction.blocks) text += " " + block(child, depth);
       return instruction.numbers.empty() ? text : values(instruction.numbers) + " = " + text;

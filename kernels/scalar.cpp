@@ -31,7 +31,9 @@ Reg widen_half(Reg half) {
 }
 
 /// Drops the low `count` bits, rounding to nearest, ties to even.
-Reg round_off(Reg bits, int count) { return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count; }
+Reg round_off(Reg bits, int count) {
+  return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
+}
 
 Reg narrow_to_half(Reg x, DType to) {
   Builder& b = *x.builder;
@@ -45,7 +47,8 @@ Reg narrow_to_half(Reg x, DType to) {
     // Beside 0.5, a float's last place is worth the smallest f16, so the addition does the rounding.
     const Reg denormal = b.bitcast(size + 0.5, u32) - 0x3f000000;
     const Reg normal = at_most(round_off(b.bitcast(size, u32) - ((127 - 15) << 23), 13), 0x7c00);
-    half = select(not_equal(x, x), 0x7e00, select(size < 0x1p-14, denormal, normal)) | ((bits >> 16) & 0x8000);
+    half =
+        select(not_equal(x, x), 0x7e00, select(size < 0x1p-14, denormal, normal)) | ((bits >> 16) & 0x8000);
   }
   return b.bitcast(b.convert(half, u16), to);
 }
@@ -106,7 +109,9 @@ Reg apply_op(ScalarOp op, const Regs& operands) {
   const Reg y = operands.size() > 1 ? operands[1] : Reg();
   Builder& b = *x.builder;
   const DType type = x.type().element;
-  const auto keep_nan = [&](Reg result) { return is_float(type) ? select(not_equal(y, y), y, result) : result; };
+  const auto keep_nan = [&](Reg result) {
+    return is_float(type) ? select(not_equal(y, y), y, result) : result;
+  };
   switch (op) {
     case ScalarOp::select: return select(x, y, operands[2]);
     case ScalarOp::add: return x + y;

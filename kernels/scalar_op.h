@@ -15,50 +15,50 @@ namespace jitney::kernels {
 // - A float cast to an integer truncates and saturates, and NaN gives 0. A cast to bool compares with 0.
 //   Casts to and from f16 and bf16 go through f32.
 // - `wrap_index(i, n)` is i, or i + n if i is negative. Outside [-n, n) the call fails with `invalid_input`.
-#define JITNEY_SCALAR_OPS(X) \
-  X(cast, 1, any)            \
-  X(select, 3, any)          \
-  X(wrap_index, 2, index)    \
-  X(add, 2, numbers)         \
-  X(sub, 2, numbers)         \
-  X(mul, 2, numbers)         \
-  X(div, 2, numbers)         \
-  X(rem, 2, numbers)         \
-  X(min, 2, any)             \
-  X(max, 2, any)             \
-  X(neg, 1, numbers)         \
-  X(abs, 1, numbers)         \
-  X(equal, 2, any)           \
-  X(not_equal, 2, any)       \
-  X(less, 2, any)            \
-  X(less_equal, 2, any)      \
-  X(bit_and, 2, bits)        \
-  X(bit_or, 2, bits)         \
-  X(bit_xor, 2, bits)        \
-  X(bit_not, 1, bits)        \
-  X(shift_left, 2, integers) \
+#define JITNEY_SCALAR_OPS(X)  \
+  X(cast, 1, any)             \
+  X(select, 3, any)           \
+  X(wrap_index, 2, index)     \
+  X(add, 2, numbers)          \
+  X(sub, 2, numbers)          \
+  X(mul, 2, numbers)          \
+  X(div, 2, numbers)          \
+  X(rem, 2, numbers)          \
+  X(min, 2, any)              \
+  X(max, 2, any)              \
+  X(neg, 1, numbers)          \
+  X(abs, 1, numbers)          \
+  X(equal, 2, any)            \
+  X(not_equal, 2, any)        \
+  X(less, 2, any)             \
+  X(less_equal, 2, any)       \
+  X(bit_and, 2, bits)         \
+  X(bit_or, 2, bits)          \
+  X(bit_xor, 2, bits)         \
+  X(bit_not, 1, bits)         \
+  X(shift_left, 2, integers)  \
   X(shift_right, 2, integers) \
-  X(floor, 1, floats)        \
-  X(ceil, 1, floats)         \
-  X(round, 1, floats)        \
-  X(sqrt, 1, floats)         \
-  X(exp, 1, floats)          \
-  X(log, 1, floats)          \
-  X(tanh, 1, floats)         \
-  X(erf, 1, floats)          \
-  X(pow, 2, floats)          \
-  X(expm1, 1, floats)        \
-  X(log1p, 1, floats)        \
-  X(sin, 1, floats)          \
-  X(cos, 1, floats)          \
-  X(tan, 1, floats)          \
-  X(asin, 1, floats)         \
-  X(acos, 1, floats)         \
-  X(atan, 1, floats)         \
-  X(sinh, 1, floats)         \
-  X(cosh, 1, floats)         \
-  X(asinh, 1, floats)        \
-  X(acosh, 1, floats)        \
+  X(floor, 1, floats)         \
+  X(ceil, 1, floats)          \
+  X(round, 1, floats)         \
+  X(sqrt, 1, floats)          \
+  X(exp, 1, floats)           \
+  X(log, 1, floats)           \
+  X(tanh, 1, floats)          \
+  X(erf, 1, floats)           \
+  X(pow, 2, floats)           \
+  X(expm1, 1, floats)         \
+  X(log1p, 1, floats)         \
+  X(sin, 1, floats)           \
+  X(cos, 1, floats)           \
+  X(tan, 1, floats)           \
+  X(asin, 1, floats)          \
+  X(acos, 1, floats)          \
+  X(atan, 1, floats)          \
+  X(sinh, 1, floats)          \
+  X(cosh, 1, floats)          \
+  X(asinh, 1, floats)         \
+  X(acosh, 1, floats)         \
   X(atanh, 1, floats)
 
 enum class ScalarOp : uint8_t {

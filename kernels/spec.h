@@ -130,9 +130,9 @@ struct ContractionSpec {
   Access result;
 
   auto fields() const {
-    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs, first_run,
-                    runs, runs_per_block, block_depth, rows_per_task, panels_per_task, rows_outermost, left, right, prepacked,
-                    epilogue, result);
+    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs,
+                    first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
+                    rows_outermost, left, right, prepacked, epilogue, result);
   }
 };
 
@@ -192,7 +192,8 @@ struct DepthwiseSpec {
   int32_t dilation_x = 1;
 
   auto fields() const {
-    return std::tie(image, whole_vectors, window_height, stride_y, dilation_y, window_width, stride_x, dilation_x);
+    return std::tie(image, whole_vectors, window_height, stride_y, dilation_y, window_width, stride_x,
+                    dilation_x);
   }
 };
 
@@ -210,7 +211,8 @@ struct WinogradSpec {
   Int panels_per_task;
 
   auto fields() const {
-    return std::tie(image, patch, tile, whole_panels, input_channels, images, patches_per_task, panels_per_task);
+    return std::tie(image, patch, tile, whole_panels, input_channels, images, patches_per_task,
+                    panels_per_task);
   }
 };
 
@@ -219,7 +221,8 @@ struct PeakSpec {
   auto fields() const { return std::tuple(); }
 };
 
-using KernelSpec = std::variant<LoopsSpec, ContractionSpec, AttentionSpec, DepthwiseSpec, WinogradSpec, PeakSpec>;
+using KernelSpec =
+    std::variant<LoopsSpec, ContractionSpec, AttentionSpec, DepthwiseSpec, WinogradSpec, PeakSpec>;
 
 /// Bytes that are equal only for equal specs.
 std::string encode(const KernelSpec& spec);

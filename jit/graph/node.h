@@ -100,8 +100,9 @@ struct Conv {
 
 }  // namespace prim
 
-using Primitive = std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::View, prim::Pad,
-                               prim::Concat, prim::Gather, prim::Reduce, prim::Scan, prim::MatMul, prim::Conv>;
+using Primitive =
+    std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::View, prim::Pad, prim::Concat,
+                 prim::Gather, prim::Reduce, prim::Scan, prim::MatMul, prim::Conv>;
 
 struct Node {
   Primitive primitive;

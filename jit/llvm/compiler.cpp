@@ -43,8 +43,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const kernels::CpuTarget& targ
   if (backend == nullptr) fail(ErrorCode::unsupported, "no code generator for {}: {}", target.level, error);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
-      triple, target.llvm_cpu, "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  return std::unique_ptr<llvm::TargetMachine>(
+      backend->createTargetMachine(triple, target.llvm_cpu, "", options, llvm::Reloc::PIC_,
+                                   llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
 }  // namespace

@@ -45,13 +45,16 @@ class OneSegment : public orc::ObjectLinkingLayer::Plugin {
                         jitlink::PassConfiguration& passes) override {
     passes.PostPrunePasses.emplace_back([](jitlink::LinkGraph& graph) {
       for (jitlink::Section& section : graph.sections()) {
-        if (section.getMemProt() == orc::MemProt::Read) section.setMemProt(orc::MemProt::Read | orc::MemProt::Exec);
+        if (section.getMemProt() == orc::MemProt::Read)
+          section.setMemProt(orc::MemProt::Read | orc::MemProt::Exec);
       }
       return llvm::Error::success();
     });
   }
   llvm::Error notifyFailed(orc::MaterializationResponsibility&) override { return llvm::Error::success(); }
-  llvm::Error notifyRemovingResources(orc::JITDylib&, orc::ResourceKey) override { return llvm::Error::success(); }
+  llvm::Error notifyRemovingResources(orc::JITDylib&, orc::ResourceKey) override {
+    return llvm::Error::success();
+  }
   void notifyTransferringResources(orc::JITDylib&, orc::ResourceKey, orc::ResourceKey) override {}
 };
 
@@ -80,7 +83,8 @@ class Linker {
     const std::lock_guard lock(mutex_);
     check(layer_.add(*library, llvm::MemoryBuffer::getMemBufferCopy(object, name)));
     const orc::ExecutorAddr address = checked(session_.lookup({library.get()}, name)).getAddress();
-    if (perf_map_.is_open()) perf_map_ << std::hex << address.getValue() << ' ' << bytes << " jitney:" << name << '\n' << std::flush;
+    if (perf_map_.is_open())
+      perf_map_ << std::hex << address.getValue() << ' ' << bytes << " jitney:" << name << '\n' << std::flush;
     return std::make_shared<runtime::Kernel>(name, address.toPtr<runtime::KernelFunction>(), library);
   }
 
@@ -88,7 +92,8 @@ class Linker {
   Linker()
       : session_(checked(orc::SelfExecutorProcessControl::Create(
             nullptr, std::make_unique<orc::InPlaceTaskDispatcher>(),
-            checked(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(slab_bytes))))),
+            checked(
+                orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(slab_bytes))))),
         layer_(session_),
         routines_(session_.createBareJITDylib("routines")) {
     // The lookup fails too, and that is what gets reported; the default reporter would print.
@@ -96,13 +101,15 @@ class Linker {
     layer_.addPlugin(std::make_shared<OneSegment>());
     orc::SymbolMap symbols;
     for (const runtime::Routine& routine : runtime::routines()) {
-      symbols[session_.intern(routine.symbol)] = {orc::ExecutorAddr::fromPtr(routine.address),
-                                                  llvm::JITSymbolFlags::Exported | llvm::JITSymbolFlags::Callable};
+      symbols[session_.intern(routine.symbol)] = {
+          orc::ExecutorAddr::fromPtr(routine.address),
+          llvm::JITSymbolFlags::Exported | llvm::JITSymbolFlags::Callable};
     }
     check(routines_.define(orc::absoluteSymbols(std::move(symbols))));
 
     // perf looks in this very place.
-    if (std::getenv("JITNEY_PERF") != nullptr) perf_map_.open(fmt::format("/tmp/perf-{}.map", getpid()), std::ios::app);
+    if (std::getenv("JITNEY_PERF") != nullptr)
+      perf_map_.open(fmt::format("/tmp/perf-{}.map", getpid()), std::ios::app);
     if (std::getenv("JITNEY_GDB") != nullptr) {
       llvm::Error error = llvm::Error::success();
       auto plugin = std::make_shared<orc::ELFDebugObjectPlugin>(session_, false, true, error);

@@ -67,7 +67,9 @@ class Translator {
   llvm::Value* emit(const Instruction& instruction) {
     const Values x = values_of(instruction.operands);
     const Type& type = instruction.type;
-    const auto intrinsic = [&](llvm::Intrinsic::ID id) { return ir_.CreateIntrinsic(id, {type_of(type)}, x); };
+    const auto intrinsic = [&](llvm::Intrinsic::ID id) {
+      return ir_.CreateIntrinsic(id, {type_of(type)}, x);
+    };
     switch (instruction.opcode) {
       case Opcode::constant: return constant(type, instruction.immediate);
       case Opcode::lane_numbers: return ir_.CreateStepVector(type_of(type));
@@ -89,8 +91,9 @@ class Translator {
       case Opcode::store:
       case Opcode::scatter: return store(instruction, x);
       case Opcode::prefetch:
-        return ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                                   {x[0], ir_.getInt32(0), ir_.getInt32(4 - instruction.immediate), ir_.getInt32(1)});
+        return ir_.CreateIntrinsic(
+            llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+            {x[0], ir_.getInt32(0), ir_.getInt32(4 - instruction.immediate), ir_.getInt32(1)});
       case Opcode::call: return call(instruction, x);
       case Opcode::loop: return loop(instruction, x);
       case Opcode::branch: return branch(instruction, x[0]);
@@ -101,7 +104,8 @@ class Translator {
   llvm::Value* constant(const Type& type, int64_t bits) {
     const unsigned width = type_of(type)->getScalarSizeInBits();
     llvm::Type* integers = widen(ir_.getIntNTy(width), type.lanes);
-    return ir_.CreateBitCast(llvm::ConstantInt::get(integers, llvm::APInt(64, bits).trunc(width)), type_of(type));
+    return ir_.CreateBitCast(llvm::ConstantInt::get(integers, llvm::APInt(64, bits).trunc(width)),
+                             type_of(type));
   }
 
   llvm::Value* binary(Opcode opcode, DType element, llvm::Value* x, llvm::Value* y) {
@@ -120,12 +124,14 @@ class Translator {
       case Opcode::bit_or: return ir_.CreateOr(x, y);
       case Opcode::bit_xor: return ir_.CreateXor(x, y);
       case Opcode::shift_left: return ir_.CreateShl(x, y);
-      case Opcode::shift_right: return is_signed_integer(element) ? ir_.CreateAShr(x, y) : ir_.CreateLShr(x, y);
+      case Opcode::shift_right:
+        return is_signed_integer(element) ? ir_.CreateAShr(x, y) : ir_.CreateLShr(x, y);
       case Opcode::equal: return ir_.CreateCmp(pick(Cmp::FCMP_OEQ, Cmp::ICMP_EQ, Cmp::ICMP_EQ), x, y);
       case Opcode::not_equal: return ir_.CreateCmp(pick(Cmp::FCMP_UNE, Cmp::ICMP_NE, Cmp::ICMP_NE), x, y);
       case Opcode::less: return ir_.CreateCmp(pick(Cmp::FCMP_OLT, Cmp::ICMP_SLT, Cmp::ICMP_ULT), x, y);
       case Opcode::less_equal: return ir_.CreateCmp(pick(Cmp::FCMP_OLE, Cmp::ICMP_SLE, Cmp::ICMP_ULE), x, y);
-      default: fail(ErrorCode::internal, "internal error: opcode {} has no translation", static_cast<int>(opcode));
+      default:
+        fail(ErrorCode::internal, "internal error: opcode {} has no translation", static_cast<int>(opcode));
     }
   }
 
@@ -139,7 +145,8 @@ class Translator {
   }
 
   llvm::Value* shuffle(const Values& x, const std::vector<int>& lanes) {
-    return lanes.size() == 1 ? ir_.CreateExtractElement(x[0], lanes[0]) : ir_.CreateShuffleVector(x[0], x[1], lanes);
+    return lanes.size() == 1 ? ir_.CreateExtractElement(x[0], lanes[0])
+                             : ir_.CreateShuffleVector(x[0], x[1], lanes);
   }
 
   llvm::Value* load(const Instruction& instruction, const Values& x) {
@@ -162,7 +169,8 @@ class Translator {
   llvm::Value* store(const Instruction& instruction, const Values& x) {
     const size_t position = instruction.opcode == Opcode::scatter ? 2 : 1;
     const Type& type = type_at(instruction.operands[position]);
-    llvm::Value* value = type.element == boolean ? ir_.CreateZExt(x[position], type_of(in_memory(type))) : x[position];
+    llvm::Value* value =
+        type.element == boolean ? ir_.CreateZExt(x[position], type_of(in_memory(type))) : x[position];
     llvm::Value* mask = x.size() > position + 1 ? x.back() : nullptr;
     const llvm::Align align(size_of(type.element));
     if (position == 2) return ir_.CreateMaskedScatter(value, ir_.CreatePtrAdd(x[0], x[1]), align, mask);
@@ -173,7 +181,8 @@ class Translator {
   llvm::Value* call(const Instruction& instruction, const Values& x) {
     llvm::Type* scalar = type_of({instruction.type.element});
     const llvm::FunctionCallee routine = module_.getOrInsertFunction(
-        instruction.symbol, llvm::FunctionType::get(scalar, llvm::SmallVector<llvm::Type*>(x.size(), scalar), false));
+        instruction.symbol,
+        llvm::FunctionType::get(scalar, llvm::SmallVector<llvm::Type*>(x.size(), scalar), false));
     if (instruction.type.lanes == 1) return ir_.CreateCall(routine, x);
     llvm::Value* result = llvm::PoisonValue::get(type_of(instruction.type));
     for (int lane = 0; lane < instruction.type.lanes; ++lane) {

@@ -59,7 +59,8 @@ Fold assess(const Ir& ir, const Node& node, const std::vector<Fold>& folds) {
   const bool reads_much = std::ranges::any_of(node.inputs, [&](NodeId input) {
     return ir[input].elements > std::max(fold.source_bytes, always_small_bytes);  // a large broadcast
   });
-  fold.affordable = fold.affordable && !reads_much && node.type.bytes() <= std::max(allowed, always_small_bytes);
+  fold.affordable =
+      fold.affordable && !reads_much && node.type.bytes() <= std::max(allowed, always_small_bytes);
   if (node.is<prim::Pad>()) fold.source_bytes = node.type.bytes();
   if (node.elements == 1) fold.follows_shapes = false;  // a scalar becomes a launch integer
   return fold;
@@ -94,7 +95,8 @@ void fold_constants(Ir& ir, const runtime::Settings&) {
   rewrite(ir, [&](NodeId id, NodeId original) {
     if (needs[original] != Need::folded) return id;
     // An evaluator for each, so that intermediates the size of a weight do not pile up.
-    return ir.constant(Weight::derive(folds[original].recipe, [&] { return Evaluator(ir).evaluate(original); }));
+    return ir.constant(
+        Weight::derive(folds[original].recipe, [&] { return Evaluator(ir).evaluate(original); }));
   });
 }
 

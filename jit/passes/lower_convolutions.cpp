@@ -48,9 +48,9 @@ class Convolution {
   bool is_depthwise() const { return conv_.groups > 1 && inputs_ == 1; }
 
   bool fits_depthwise_kernel() const {
-    return is_depthwise() && filters_ == 1 && spatial_ <= 2 && node_.dtype() == f32 && is_plain_weight(ir_, w_) &&
-           window_.back() <= widest_depthwise_window && conv_.strides.back() <= widest_depthwise_window &&
-           conv_.dilations.back() <= mib;
+    return is_depthwise() && filters_ == 1 && spatial_ <= 2 && node_.dtype() == f32 &&
+           is_plain_weight(ir_, w_) && window_.back() <= widest_depthwise_window &&
+           conv_.strides.back() <= widest_depthwise_window && conv_.dilations.back() <= mib;
   }
 
   /// A convolution along one axis becomes one over an image that is one row high.
@@ -90,10 +90,9 @@ class Convolution {
 
     const int64_t depth = weight_strides[0];
     const int64_t pixels = node_.elements / window_[0];
-    const NodeId product =
-        ir_.intern(prim::MatMul{}, {node_.dtype(), {conv_.groups, pixels, filters_}},
-                   {ir_.reshape(windows.view(ir_, image), {conv_.groups, pixels, depth}),
-                    ir_.reshape(weights.view(ir_, w_), {conv_.groups, depth, filters_})});
+    const NodeId product = ir_.intern(prim::MatMul{}, {node_.dtype(), {conv_.groups, pixels, filters_}},
+                                      {ir_.reshape(windows.view(ir_, image), {conv_.groups, pixels, depth}),
+                                       ir_.reshape(weights.view(ir_, w_), {conv_.groups, depth, filters_})});
     const int64_t images = node_.shape()[0];
     const NodeId by_channel = ir_.view(product, {images, conv_.groups, filters_, pixels / images},
                                        {pixels / images * filters_, pixels * filters_, 1, filters_}, 0);
@@ -116,7 +115,8 @@ class Convolution {
     const NodeId factors = ir_.broadcast(ir_.reshape(ir_.cast(w_, node_.dtype()), weights), windows.shape);
     Shape rows = node_.shape();
     rows.push_back(weight_strides[0]);
-    return ir_.reduce(ScalarOp::add, ir_.reshape(ir_.map(ScalarOp::mul, {windows.view(ir_, image), factors}), rows));
+    return ir_.reduce(ScalarOp::add,
+                      ir_.reshape(ir_.map(ScalarOp::mul, {windows.view(ir_, image), factors}), rows));
   }
 
  private:
@@ -168,15 +168,18 @@ int winograd_patch(const Ir& ir, const Node& conv) {
       !is_plain_weight(ir, conv.inputs[1])) {
     return 0;
   }
-  // Costs are in multiply-adds. One weight from main memory takes as long as this many, and partly overlaps them.
+  // Costs are in multiply-adds. One weight from main memory takes as long as this many, and partly overlaps
+  // them.
   constexpr double weight_fetch = 24;
   // For each point and channel of a patch, on the way in or out.
   constexpr double transform = 8;
   const auto pairs = static_cast<double>(window[0] * window[1]);
   const auto cost = [&](int patch) {
     const Shape& shape = conv.shape();
-    const auto patches = static_cast<double>(shape[0] * ceil_div(shape[2], patch) * ceil_div(shape[3], patch));
-    const double transforms = patch == 1 ? 0 : patches * transform * static_cast<double>(window[0] + window[1]);
+    const auto patches =
+        static_cast<double>(shape[0] * ceil_div(shape[2], patch) * ceil_div(shape[3], patch));
+    const double transforms =
+        patch == 1 ? 0 : patches * transform * static_cast<double>(window[0] + window[1]);
     return (patch + 2) * (patch + 2) * (pairs * std::hypot(patches, weight_fetch) + transforms);
   };
   const int best = std::ranges::min({1, 2, 4}, {}, cost);

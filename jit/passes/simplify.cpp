@@ -34,7 +34,8 @@ NodeId expand_power(Ir& ir, NodeId id) {
 NodeId multiply_by_constant(Ir& ir, NodeId id, bool exact_only) {
   const Node& node = ir[id];
   const auto divisor = node.is_map(ScalarOp::div) ? ir.uniform_float(node.inputs[1]) : std::nullopt;
-  if (!divisor || !std::isnormal(static_cast<float>(*divisor)) || !std::isnormal(static_cast<float>(1 / *divisor))) {
+  if (!divisor || !std::isnormal(static_cast<float>(*divisor)) ||
+      !std::isnormal(static_cast<float>(1 / *divisor))) {
     return id;
   }
   int exponent = 0;
@@ -45,21 +46,24 @@ NodeId multiply_by_constant(Ir& ir, NodeId id, bool exact_only) {
 /// The reduction with `op` that `id` is a view of, if it reduces a reshape or transpose of `x`.
 bool is_reduction_of(const Ir& ir, NodeId id, ScalarOp op, NodeId x) {
   const Node& node = ir[ir.base_of(id)];
-  return node.is<prim::Reduce>() && node.as<prim::Reduce>()->op == op && ir.base_of(node.inputs[0]) == ir.base_of(x);
+  return node.is<prim::Reduce>() && node.as<prim::Reduce>()->op == op &&
+         ir.base_of(node.inputs[0]) == ir.base_of(x);
 }
 
-/// Whether the divisor is repeated along a row, and its reciprocal cannot leave the normal range: it is a root,
-/// or a softmax's sum, in which the largest term is 1.
+/// Whether the divisor is repeated along a row, and its reciprocal cannot leave the normal range: it is a
+/// root, or a softmax's sum, in which the largest term is 1.
 bool has_tame_row_divisor(const Ir& ir, const Node& quotient) {
   const Node& divisor = ir[ir.base_of(quotient.inputs[1])];
   if (divisor.elements >= quotient.elements) return false;
   if (divisor.is_map(ScalarOp::sqrt)) return true;
   const Node& power = ir[quotient.inputs[0]];
-  if (!power.is_map(ScalarOp::exp) || !is_reduction_of(ir, quotient.inputs[1], ScalarOp::add, quotient.inputs[0])) {
+  if (!power.is_map(ScalarOp::exp) ||
+      !is_reduction_of(ir, quotient.inputs[1], ScalarOp::add, quotient.inputs[0])) {
     return false;
   }
   const Node& shifted = ir[power.inputs[0]];
-  if (!shifted.is_map(ScalarOp::sub) || !is_reduction_of(ir, shifted.inputs[1], ScalarOp::max, shifted.inputs[0])) {
+  if (!shifted.is_map(ScalarOp::sub) ||
+      !is_reduction_of(ir, shifted.inputs[1], ScalarOp::max, shifted.inputs[0])) {
     return false;
   }
   return ir[shifted.inputs[1]].primitive == ir[quotient.inputs[1]].primitive;
@@ -73,7 +77,8 @@ NodeId multiply_by_row_reciprocal(Ir& ir, NodeId id) {
   if (view == nullptr || !has_tame_row_divisor(ir, node)) return id;
   const NodeId divisor = repeated.inputs[0];
   const NodeId reciprocal = ir.map(ScalarOp::div, {ir.full(ir[divisor].shape(), node.dtype(), 1), divisor});
-  return ir.map(ScalarOp::mul, {node.inputs[0], ir.view(reciprocal, node.shape(), view->strides, view->offset)});
+  return ir.map(ScalarOp::mul,
+                {node.inputs[0], ir.view(reciprocal, node.shape(), view->strides, view->offset)});
 }
 
 }  // namespace

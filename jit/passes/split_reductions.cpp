@@ -15,7 +15,8 @@ NodeId reduce_in_pieces(Ir& ir, ScalarOp op, NodeId x) {
   const int64_t whole = count - count % piece;
   shape.back() = whole / piece;
   shape.push_back(piece);
-  const NodeId total = reduce_in_pieces(ir, op, ir.reduce(op, ir.reshape(ir.slice(x, axis, 0, whole), shape)));
+  const NodeId total =
+      reduce_in_pieces(ir, op, ir.reduce(op, ir.reshape(ir.slice(x, axis, 0, whole), shape)));
   return whole == count ? total : ir.map(op, {total, ir.reduce(op, ir.slice(x, axis, whole, count - whole))});
 }
 

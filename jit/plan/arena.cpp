@@ -54,7 +54,9 @@ Block* block_to_overwrite(const StepDraft& step, size_t index, std::vector<Block
   const Block& result = blocks[buffers[step.result].index];
   for (int32_t candidate : step.overwritable) {
     const BufferRef& read = buffers[candidate];
-    const auto same_block = [&](const BufferRef& other) { return other.space == Space::arena && other.index == read.index; };
+    const auto same_block = [&](const BufferRef& other) {
+      return other.space == Space::arena && other.index == read.index;
+    };
     if (read.space != Space::arena || std::ranges::count_if(buffers, same_block) != 1) continue;
     Block& block = blocks[read.index];
     if (block.last_step == index && block.bytes == result.bytes && result.writers == 1) return &block;

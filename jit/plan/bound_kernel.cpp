@@ -27,7 +27,8 @@ class BoundKernel::ExpressionBuilder {
   kernels::Expression build() {
     const std::vector<FusedValue>& values = bound_.kernel_.values;
     terms_.reserve(values.size() + 4);
-    for (size_t index = 0; index < values.size(); ++index) term_of_.push_back(translate(values[index], index));
+    for (size_t index = 0; index < values.size(); ++index)
+      term_of_.push_back(translate(values[index], index));
     // Only views come after the term of the result, and they add none.
     return {std::move(terms_)};
   }
@@ -61,7 +62,8 @@ class BoundKernel::ExpressionBuilder {
     draft_.step.bytes += static_cast<double>(std::min(elements, domain_.points()) * size_of(access.dtype));
     const Operand& result = bound_.result_;
     if (moved < 0 && guard < 0 && domain_[operand.address] == domain_[result.address] &&
-        operand.buffer.offset == result.buffer.offset && size_of(access.dtype) == size_of(result.buffer.dtype)) {
+        operand.buffer.offset == result.buffer.offset &&
+        size_of(access.dtype) == size_of(result.buffer.dtype)) {
       draft_.overwritable.push_back(access.buffer);
     }
     return add({.kind = TermKind::load, .dtype = access.dtype, .args = {moved, guard, -1}, .access = access});
@@ -105,7 +107,8 @@ class BoundKernel::ExpressionBuilder {
     while (ir_[origin].inputs.size() == 1) origin = ir_[origin].inputs[0];
     const auto* input = ir_[origin].as<prim::Input>();
     std::string where;
-    if (input != nullptr) where = fmt::format(", in input \"{}\"", bound_.planner_.signature.inputs[input->index].name);
+    if (input != nullptr)
+      where = fmt::format(", in input \"{}\"", bound_.planner_.signature.inputs[input->index].name);
     if (!node.source.empty()) where += fmt::format(" (node \"{}\")", node.source);
     draft_.step.checks.push_back(std::move(where));
     return static_cast<int64_t>(draft_.step.checks.size()) - 1;
@@ -119,7 +122,8 @@ class BoundKernel::ExpressionBuilder {
       if (!is_padded(ir_, node, axis)) continue;
       // Unsigned, so that one comparison catches both sides.
       const int index = apply(ScalarOp::cast, u64, counter(value.axes[axis], -padding.before[axis]));
-      const int within = apply(ScalarOp::less, boolean, index, scalar(u64, ir_[node.inputs[0]].shape()[axis]));
+      const int within =
+          apply(ScalarOp::less, boolean, index, scalar(u64, ir_[node.inputs[0]].shape()[axis]));
       inside = inside < 0 ? within : apply(ScalarOp::bit_and, boolean, inside, within);
     }
     const int element = load(data, ir_[node.inputs[0]].elements, -1, inside);
@@ -129,7 +133,8 @@ class BoundKernel::ExpressionBuilder {
   int gather(const FusedValue& value, const Operand& data) {
     int moved = -1;
     for (size_t axis = 0; axis < value.args.size(); ++axis) {
-      const int part = apply(ScalarOp::mul, i64, term_of_[value.args[axis]], scalar(i64, data.buffer.strides[axis]));
+      const int part =
+          apply(ScalarOp::mul, i64, term_of_[value.args[axis]], scalar(i64, data.buffer.strides[axis]));
       moved = moved < 0 ? part : apply(ScalarOp::add, i64, moved, part);
     }
     return load(data, ir_[value.node].elements, moved);
@@ -144,7 +149,11 @@ class BoundKernel::ExpressionBuilder {
 };
 
 BoundKernel::BoundKernel(Planner& planner, FusedKernel& kernel)
-    : domain(kernel.domain), planner_(planner), ir_(planner.ir), kernel_(kernel), reads_(kernel.values.size()) {
+    : domain(kernel.domain),
+      planner_(planner),
+      ir_(planner.ir),
+      kernel_(kernel),
+      reads_(kernel.values.size()) {
   for (size_t index = 0; index < kernel.values.size(); ++index) {
     const FusedValue& value = kernel.values[index];
     const Node& node = ir_[value.node];
@@ -200,7 +209,8 @@ Shape BoundKernel::order_following(std::optional<FormId> guide) const {
   }
   if (std::ranges::any_of(long_axes, [&](int64_t axis) { return smallest_step[axis] == 0; })) {
     const auto* contiguous = std::ranges::find(smallest_step, 1);
-    return contiguous == smallest_step.end() ? order : with_innermost(order, contiguous - smallest_step.begin());
+    return contiguous == smallest_step.end() ? order
+                                             : with_innermost(order, contiguous - smallest_step.begin());
   }
   Shape sorted = long_axes;
   std::ranges::sort(sorted, {}, [&](int64_t axis) { return std::pair(-smallest_step[axis], axis); });
@@ -227,7 +237,9 @@ void BoundKernel::merge_loops(std::vector<FormId> others) {
   domain.merge(others);
 }
 
-kernels::Expression BoundKernel::expression(StepDraft& draft) const { return ExpressionBuilder(*this, draft).build(); }
+kernels::Expression BoundKernel::expression(StepDraft& draft) const {
+  return ExpressionBuilder(*this, draft).build();
+}
 
 kernels::Access BoundKernel::result(StepDraft& draft) const {
   kernels::Access access = draft.access(result_.buffer, domain[result_.address]);

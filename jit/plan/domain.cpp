@@ -75,7 +75,8 @@ void Domain::split(const LoopSplit& split) {
   for (Affine& form : forms_) form.steps.insert(loop, form.steps[loop] * split.inner);
 }
 
-std::optional<FormId> Domain::restride(FormId position, const Shape& shape, const Shape& strides, int64_t offset) {
+std::optional<FormId> Domain::restride(FormId position, const Shape& shape, const Shape& strides,
+                                       int64_t offset) {
   for (;;) {
     Restrided attempt = jit::restride(forms_[position], extents_, shape, strides);
     if (attempt.result) {
@@ -152,7 +153,8 @@ void Domain::sort(FormId guide) {
 
 void Domain::make_innermost(size_t loop) {
   Shape order = in_order(size());
-  std::rotate(order.begin() + loop, order.begin() + loop + 1, order.begin() + loops_of(role(loop)).back() + 1);
+  std::rotate(order.begin() + loop, order.begin() + loop + 1,
+              order.begin() + loops_of(role(loop)).back() + 1);
   reorder(order);
 }
 

@@ -14,8 +14,8 @@ enum class Role : uint8_t { parallel, batch, row, y, x, reduced, column, depth, 
 /// An affine form's number in its Domain.
 using FormId = int32_t;
 
-/// The loops of one kernel, and the affine forms over them: positions in nodes, and later addresses in buffers.
-/// Splitting, sorting and merging loops keeps the forms' meaning.
+/// The loops of one kernel, and the affine forms over them: positions in nodes, and later addresses in
+/// buffers. Splitting, sorting and merging loops keeps the forms' meaning.
 class Domain {
  public:
   /// One parallel loop for each axis that is longer than 1. Form 0 is the position in `shape`.
@@ -41,7 +41,8 @@ class Domain {
   void ensure_loop(Role role);
 
   /// dot(index, strides) + offset for the element of `shape` at `position`. Splits loops if that helps.
-  std::optional<FormId> restride(FormId position, const Shape& shape, const Shape& strides, int64_t offset = 0);
+  std::optional<FormId> restride(FormId position, const Shape& shape, const Shape& strides,
+                                 int64_t offset = 0);
   /// That element's index along one axis.
   std::optional<FormId> index_along(FormId position, const Shape& shape, size_t axis);
   /// `form` plus `factor` times the row-major count of the loops that have the role.

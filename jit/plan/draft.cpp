@@ -33,8 +33,10 @@ std::vector<Int> StepDraft::steps(const Affine& form) {
 }
 
 kernels::Access StepDraft::access(const Buffer& buffer, const Affine& address) {
-  ensure(step.buffers.size() < runtime::max_step_buffers, "fusion keeps a kernel's buffers within their limit");
-  step.buffers.push_back({buffer.space, buffer.index, (buffer.offset + address.offset) * size_of(buffer.dtype)});
+  ensure(step.buffers.size() < runtime::max_step_buffers,
+         "fusion keeps a kernel's buffers within their limit");
+  step.buffers.push_back(
+      {buffer.space, buffer.index, (buffer.offset + address.offset) * size_of(buffer.dtype)});
   return {static_cast<int32_t>(step.buffers.size()) - 1, buffer.dtype, steps(address)};
 }
 

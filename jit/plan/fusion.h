@@ -28,7 +28,8 @@ struct FusedValue {
   bool exclusive = false;
   /// Earlier values. A pad has none, and a gather has its indices: both read their data from its buffer.
   std::vector<int> args = {};
-  /// For a pad, the index along each axis; for a gather, along each of the data's axes that it does not index.
+  /// For a pad, the index along each axis; for a gather, along each of the data's axes that it does not
+  /// index.
   std::vector<FormId> axes = {};
 };
 

@@ -62,7 +62,8 @@ class JitSource : public runtime::PlanSource {
       keys.push_back(store.key_of(step.spec));
       const auto [entry, is_new] = kernels.try_emplace(keys.back());
       if (!is_new) continue;
-      if (request.settings.observer) request.settings.observer("kernel", to_text(kernels::generate(step.spec, target_)));
+      if (request.settings.observer)
+        request.settings.observer("kernel", to_text(kernels::generate(step.spec, target_)));
       entry->second = store.find(keys.back());
       if (!entry->second) missing.push_back(keys.size() - 1);
     }
@@ -100,7 +101,8 @@ Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings set
   const std::vector<std::string> passes = pass_names();
   for (const std::string& name : settings.disabled_passes) {
     if (std::ranges::find(passes, name) == passes.end()) {
-      fail(ErrorCode::invalid_input, "no pass \"{}\" can be disabled: expected one of {}", name, fmt::join(passes, ", "));
+      fail(ErrorCode::invalid_input, "no pass \"{}\" can be disabled: expected one of {}", name,
+           fmt::join(passes, ", "));
     }
   }
   auto source = std::make_shared<JitSource>(std::move(function), kernels::cpu_target(settings.cpu_level));
@@ -109,7 +111,8 @@ Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings set
 
 std::shared_ptr<const Function> function_of(const Graph& graph) {
   const auto* source = dynamic_cast<const JitSource*>(runtime::source_of(graph).get());
-  if (source == nullptr) fail(ErrorCode::unsupported, "only a loaded or traced graph can be called in a trace");
+  if (source == nullptr)
+    fail(ErrorCode::unsupported, "only a loaded or traced graph can be called in a trace");
   return source->function();
 }
 

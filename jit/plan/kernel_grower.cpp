@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "runtime/plan.h"
 
@@ -90,11 +89,13 @@ class KernelGrower {
     const prim::View& view = *node.as<prim::View>();
     std::vector<FormId> positions;
     for (int value : values) {
-      const auto position = domain_.restride(values_[value].position, node.shape(), view.strides, view.offset);
+      const auto position =
+          domain_.restride(values_[value].position, node.shape(), view.strides, view.offset);
       if (!position) return Kind::leaf;
       positions.push_back(*position);
     }
-    for (size_t i = 0; i < values.size(); ++i) link(values[i], node.inputs[0], positions[i], exclusive && i == 0);
+    for (size_t i = 0; i < values.size(); ++i)
+      link(values[i], node.inputs[0], positions[i], exclusive && i == 0);
     return Kind::inlined;
   }
 
@@ -105,17 +106,19 @@ class KernelGrower {
     const bool alone = exclusive && values.size() == 1;
     if (node.is<prim::Map>() && (facts_.repeatable[id] || (alone && computed_once(id, position)))) {
       for (int copy : values) {
-        for (NodeId input : node.inputs) link(copy, input, values_[copy].position, alone && !repeated(id, position));
+        for (NodeId input : node.inputs)
+          link(copy, input, values_[copy].position, alone && !repeated(id, position));
         ++ops_;
       }
       return Kind::inlined;
     }
     if (!alone) return Kind::leaf;
     if (node.is<prim::MatMul>() || node.is<prim::Conv>()) return take_anchor(node, position);
-    const bool inlined = (node.is<prim::Pad>() && inline_pad(node, value)) ||
-                         (node.is<prim::Gather>() && computed_once(id, position) && inline_gather(node, value)) ||
-                         (node.is<prim::Reduce>() && computed_once(id, position) && inline_reduce(node, value)) ||
-                         (node.is<prim::Scan>() && id == kernel_.root && inline_scan(node, value));
+    const bool inlined =
+        (node.is<prim::Pad>() && inline_pad(node, value)) ||
+        (node.is<prim::Gather>() && computed_once(id, position) && inline_gather(node, value)) ||
+        (node.is<prim::Reduce>() && computed_once(id, position) && inline_reduce(node, value)) ||
+        (node.is<prim::Scan>() && id == kernel_.root && inline_scan(node, value));
     return inlined ? Kind::inlined : Kind::leaf;
   }
 
@@ -133,7 +136,8 @@ class KernelGrower {
     if (has_rows() || has_anchor_) return false;
     const Shape& steps = domain_[position].steps;
     int64_t copies = 1;
-    for (size_t loop = 0; loop < domain_.size(); ++loop) copies *= steps[loop] == 0 ? domain_.extents()[loop] : 1;
+    for (size_t loop = 0; loop < domain_.size(); ++loop)
+      copies *= steps[loop] == 0 ? domain_.extents()[loop] : 1;
     if (copies != facts_.row_length[id] || domain_.points() / copies > ir_[id].elements) return false;
     for (size_t loop = 0; loop < domain_.size(); ++loop) {
       if (steps[loop] == 0) domain_.set_role(loop, Role::reduced);
@@ -194,17 +198,23 @@ class KernelGrower {
     return true;
   }
 
+  /// Arguments first, depth first: the order follows from the expression alone, so equal layers get equal
+  /// specs.
   void put_in_order() {
-    std::vector<int> order(values_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int value) { return std::pair(values_[value].node, value); });
-    std::vector<int> place(order.size());
+    std::vector<int> place(values_.size(), -1);
     std::vector<FusedValue> sorted;
-    sorted.reserve(order.size());
-    for (int value : order) {
-      place[value] = static_cast<int>(sorted.size());
-      sorted.push_back(std::move(values_[value]));
-      for (int& arg : sorted.back().args) arg = place[arg];
+    sorted.reserve(values_.size());
+    for (std::vector<int> path{0}; !path.empty();) {
+      FusedValue& value = values_[path.back()];
+      const auto unplaced = std::ranges::find_if(value.args, [&](int arg) { return place[arg] < 0; });
+      if (unplaced != value.args.end()) {
+        path.push_back(*unplaced);
+        continue;
+      }
+      for (int& arg : value.args) arg = place[arg];
+      place[path.back()] = static_cast<int>(sorted.size());
+      sorted.push_back(std::move(value));
+      path.pop_back();
     }
     values_ = std::move(sorted);
   }
@@ -225,7 +235,11 @@ class KernelGrower {
 }  // namespace
 
 NodeFacts::NodeFacts(const Ir& ir, bool fuses)
-    : fuses(fuses), uses(ir.count_uses()), stored(uses.size()), repeatable(uses.size()), row_length(uses.size()) {
+    : fuses(fuses),
+      uses(ir.count_uses()),
+      stored(uses.size()),
+      repeatable(uses.size()),
+      row_length(uses.size()) {
   std::vector<int> ops(uses.size());
   std::vector<int64_t> largest_read(uses.size());
   for (NodeId id = 0; id < ir.size(); ++id) {
@@ -239,7 +253,9 @@ NodeFacts::NodeFacts(const Ir& ir, bool fuses)
       row_length[id] = std::max(row_length[id], row_length[input]);
       const NodeId base = ir.base_of(input);
       ops[id] += repeatable[base] ? ops[base] : 0;
-      const int64_t read = repeatable[base] ? largest_read[base] : ir[base].is<prim::Iota>() ? 0 : ir[base].elements;
+      const int64_t read = repeatable[base]            ? largest_read[base]
+                           : ir[base].is<prim::Iota>() ? 0
+                                                       : ir[base].elements;
       largest_read[id] = std::max(largest_read[id], read);
     }
     const bool cheap = node.as<prim::Map>()->op < ScalarOp::sqrt && !node.is_map(ScalarOp::rem) &&
@@ -248,6 +264,8 @@ NodeFacts::NodeFacts(const Ir& ir, bool fuses)
   }
 }
 
-void grow_kernel(const Ir& ir, NodeFacts& facts, FusedKernel& kernel) { KernelGrower(ir, facts, kernel).grow(); }
+void grow_kernel(const Ir& ir, NodeFacts& facts, FusedKernel& kernel) {
+  KernelGrower(ir, facts, kernel).grow();
+}
 
 }  // namespace jitney::jit

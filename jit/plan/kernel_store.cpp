@@ -18,7 +18,8 @@ using KernelMemo = runtime::Memo<cache::Hash, runtime::Kernel>;
 constexpr size_t most_kernels_in_memory = 2048;
 
 KernelMemo& kernels_in_memory() {
-  static auto* memo = new KernelMemo(most_kernels_in_memory);  // never destroyed: calls may be in flight at exit
+  static auto* memo =
+      new KernelMemo(most_kernels_in_memory);  // never destroyed: calls may be in flight at exit
   return *memo;
 }
 
@@ -45,8 +46,8 @@ KernelPointer KernelStore::get(const cache::Hash& key, const kernels::KernelSpec
     made_here = true;
     return load_or_compile(key, spec);
   };
-  KernelPointer kernel =
-      kernels_in_memory().get_or_build(key, make, {.while_waiting = [&] { runtime::check_limits(request_.limits); }});
+  KernelPointer kernel = kernels_in_memory().get_or_build(
+      key, make, {.while_waiting = [&] { runtime::check_limits(request_.limits); }});
   if (!made_here) request_.counters.add(Counter::memory_hits);
   return kernel;
 }
@@ -71,10 +72,12 @@ KernelPointer KernelStore::load_or_compile(const cache::Hash& key, const kernels
     }
   }
   if (!request_.may_compile) {
-    fail(ErrorCode::not_prepared, "kernel {} is in no cache, and the graph may not compile: prepare these shapes first", name);
+    fail(ErrorCode::not_prepared,
+         "kernel {} is in no cache, and the graph may not compile: prepare these shapes first", name);
   }
   if (settings.logs("cache")) {
-    settings.write_log("cache", fmt::format("compiling kernel {} for {}: key {} is in no cache", name, target_.level, key.hex()));
+    settings.write_log("cache", fmt::format("compiling kernel {} for {}: key {} is in no cache", name,
+                                            target_.level, key.hex()));
   }
   std::string object;
   {

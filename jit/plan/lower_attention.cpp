@@ -24,7 +24,8 @@ Shape result_order(const Domain& domain, FormId query, size_t rank) {
   Shape order = natural_order(rank);
   const Shape batch = domain.loops_of(Role::batch);
   const Shape rows = domain.loops_of(Role::row);
-  if (rank > 2 && !batch.empty() && !rows.empty() && domain[query].steps[batch.back()] < domain[query].steps[rows.back()]) {
+  if (rank > 2 && !batch.empty() && !rows.empty() &&
+      domain[query].steps[batch.back()] < domain[query].steps[rows.back()]) {
     std::swap(order[rank - 3], order[rank - 2]);
   }
   return order;
@@ -59,7 +60,8 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
   domain.add_loop(value_size, Role::value);
 
   // The position in a matrix operand: its batch, a row or column of the scores, and the loop of its own.
-  const auto position = [&](const Shape& operand, FormId index, int64_t index_stride, Role own, int64_t own_stride) {
+  const auto position = [&](const Shape& operand, FormId index, int64_t index_stride, Role own,
+                            int64_t own_stride) {
     const FormId matrix = domain.restride(0, shape, batch_strides(operand, rank)).value();
     return domain.plus_count(domain.plus(matrix, index, index_stride), own, own_stride);
   };
@@ -73,7 +75,8 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
   for (Role role : {Role::row, Role::reduced, Role::depth, Role::value}) {
     if (domain.loops_of(role).size() > 1) return false;
   }
-  const Buffer result = planner.result_of(bare_kernel(planner, combined_id), result_order(domain, query.address, rank));
+  const Buffer result =
+      planner.result_of(bare_kernel(planner, combined_id), result_order(domain, query.address, rank));
   const auto result_address = domain.restride(result_position, combined.shape(), result.strides);
   if (!result_address) return false;
   domain.sort(0);

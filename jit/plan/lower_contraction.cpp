@@ -38,12 +38,14 @@ std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t pan
     }
     return found;
   };
-  return PanelLayout{domain[*position].offset, walk(Role::batch), walk(Role::depth), walk(Role::column),
-                     panel_width, domain.enumerates(*position, ir[right].elements)};
+  return PanelLayout{
+      domain[*position].offset, walk(Role::batch), walk(Role::depth),
+      walk(Role::column),       panel_width,       domain.enumerates(*position, ir[right].elements)};
 }
 
 /// Cuts the depth into runs and blocks, and lists them among the launch integers. Gives the depth of a block.
-int64_t list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft, ContractionSpec& spec) {
+int64_t list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft,
+                  ContractionSpec& spec) {
   Shape outer = domain.loops_of(Role::depth);
   const int64_t length = domain.extents()[outer.back()];
   const int64_t step = domain[left].steps[outer.back()];
@@ -59,11 +61,13 @@ int64_t list_runs(const Domain& domain, FormId left, int64_t deepest_block, Step
       offset += rest % domain.extents()[outer[i]] * domain[left].steps[outer[i]];
     }
     for (int64_t start = 0; start < length; start += piece) {
-      runs.insert(runs.end(), {offset + start * step, index * length + start, std::min(piece, length - start)});
+      runs.insert(runs.end(),
+                  {offset + start * step, index * length + start, std::min(piece, length - start)});
     }
   }
   const auto run_count = static_cast<int64_t>(runs.size() / 3);
-  const int64_t per_block = ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
+  const int64_t per_block =
+      ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
   spec.whole_runs = spec.prepacked && length % kernels::depth_unroll == 0;
   spec.runs = draft.pass(run_count);
   spec.runs_per_block = draft.pass(per_block);
@@ -92,14 +96,17 @@ Blocking choose_blocking(const Problem& p, int threads) {
   const int64_t sums_budget = l2_bytes() * tune("T_SUMS", 25) / 100;
   // Enough rows that streaming the panels from main memory is hidden.
   const int64_t wanted_rows = std::min<int64_t>(p.rows, tune("T_ROWS", 200));
-  const bool one_block = p.depth <= tune("T_ONE", 512) || wanted_rows * p.depth * p.element_bytes <= left_budget * tune("T_SLACK", 100) / 100;
+  const bool one_block = p.depth <= tune("T_ONE", 512) ||
+                         wanted_rows * p.depth * p.element_bytes <= left_budget * tune("T_SLACK", 100) / 100;
   Blocking blocking{.deepest_block = one_block ? std::min<int64_t>(p.depth, 4096) : tune("T_KC", 256)};
   const bool blocked = blocking.deepest_block < p.depth;
 
-  // Threads share out whichever is larger, the activations or the weights, so that only the smaller is read by all.
+  // Threads share out whichever is larger, the activations or the weights, so that only the smaller is read
+  // by all.
   const int64_t columns = p.panels * p.panel_width;
   blocking.rows_outermost = p.rows * (p.depth + columns) * 100 > p.depth * columns * tune("T_SPLIT", 200);
-  const int64_t wanted_tasks = threads == 1 ? 1 : ceil_div(threads * (blocked ? 1 : tune("T_TASKS", 4)), p.matrices);
+  const int64_t wanted_tasks =
+      threads == 1 ? 1 : ceil_div(threads * (blocked ? 1 : tune("T_TASKS", 4)), p.matrices);
   const int64_t tiles = ceil_div(p.rows, p.tile_rows);
   int64_t row_blocks = ceil_div(p.rows, wanted_rows);
   if (blocking.rows_outermost) {
@@ -107,14 +114,18 @@ Blocking choose_blocking(const Problem& p, int threads) {
     if (weights_stay) row_blocks = ceil_div(p.rows, tune("T_SMALLROWS", 48));
     row_blocks = round_up(row_blocks, std::min<int64_t>(threads, wanted_tasks));
   }
-  const int64_t most_panels = blocked ? std::max<int64_t>(1, sums_budget / (ceil_div(p.rows, row_blocks) * p.panel_width * p.element_bytes)) : p.panels;
+  const int64_t most_panels = blocked ? std::max<int64_t>(1, sums_budget / (ceil_div(p.rows, row_blocks) *
+                                                                            p.panel_width * p.element_bytes))
+                                      : p.panels;
   int64_t groups = std::max(ceil_div(p.panels, most_panels), ceil_div(wanted_tasks, row_blocks));
-  if (!blocking.rows_outermost) groups = blocked || threads == 1 ? round_up(groups, std::min<int64_t>(threads, wanted_tasks)) : p.panels;
+  if (!blocking.rows_outermost)
+    groups = blocked || threads == 1 ? round_up(groups, std::min<int64_t>(threads, wanted_tasks)) : p.panels;
   blocking.panels_per_task = ceil_div(p.panels, groups);
   groups = ceil_div(p.panels, blocking.panels_per_task);
   // Too few tasks, or an odd one out, would leave threads idle.
-  while (row_blocks < tiles && (groups * row_blocks < wanted_tasks ||
-                                (p.matrices * groups * row_blocks % threads != 0 && groups * row_blocks < 4 * wanted_tasks))) {
+  while (row_blocks < tiles &&
+         (groups * row_blocks < wanted_tasks ||
+          (p.matrices * groups * row_blocks % threads != 0 && groups * row_blocks < 4 * wanted_tasks))) {
     ++row_blocks;
   }
   blocking.rows_per_task = ceil_div(tiles, row_blocks) * p.tile_rows;
@@ -132,7 +143,8 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   const size_t column_axis = shape.size() - 1;
   const int64_t depth = ir[product.inputs[0]].shape().back();
 
-  ContractionSpec spec{.dtype = product.dtype(), .tile = kernels::choose_tile(planner.target, product.dtype(), shape.back())};
+  ContractionSpec spec{.dtype = product.dtype(),
+                       .tile = kernels::choose_tile(planner.target, product.dtype(), shape.back())};
   const int64_t width = kernels::panel_width(planner.target, spec.dtype, spec.tile);
   const int64_t panels = ceil_div(shape.back(), width);
   const auto layout = weight_layout(ir, product.inputs[1], width);
@@ -170,7 +182,8 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
                                                                   : Role::row);
   }
   domain.add_loop(depth, Role::depth);
-  const Operand left = planner.locate(product.inputs[0], domain, domain.plus_count(*left_start, Role::depth, 1));
+  const Operand left =
+      planner.locate(product.inputs[0], domain, domain.plus_count(*left_start, Role::depth, 1));
   domain.sort(anchor.position);
   bound.merge_loops({left.address, *right_start, *column});
   if (domain.loops_of(Role::column).size() > 1) return false;
@@ -193,17 +206,25 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   spec.columns = draft.pass(shape.back());
   spec.depth = draft.pass(depth);
 
-  const Problem problem{domain.points(Role::batch), domain.points(Role::row), depth, panels, size_of(spec.dtype),
-                        width, spec.tile.rows, spec.prepacked};
+  const Problem problem{domain.points(Role::batch),
+                        domain.points(Role::row),
+                        depth,
+                        panels,
+                        size_of(spec.dtype),
+                        width,
+                        spec.tile.rows,
+                        spec.prepacked};
   const Blocking blocking = choose_blocking(problem, planner.settings.threads);
   spec.rows_per_task = draft.pass(blocking.rows_per_task);
   spec.panels_per_task = draft.pass(blocking.panels_per_task);
   spec.rows_outermost = draft.pass(blocking.rows_outermost ? 1 : 0);
   list_runs(domain, left.address, blocking.deepest_block, draft, spec);
 
-  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) * ceil_div(panels, blocking.panels_per_task);
+  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) *
+                     ceil_div(panels, blocking.panels_per_task);
   draft.step.flops = 2.0 * static_cast<double>(product.elements) * static_cast<double>(depth);
-  draft.step.bytes += static_cast<double>(ir[ir.base_of(product.inputs[0])].type.bytes() + right_node.type.bytes());
+  draft.step.bytes +=
+      static_cast<double>(ir[ir.base_of(product.inputs[0])].type.bytes() + right_node.type.bytes());
   draft.cycles = draft.step.flops / planner.target.vector_bytes + draft.step.bytes / 16;
   draft.spec = std::move(spec);
   planner.add(std::move(draft));

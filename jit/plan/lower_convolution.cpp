@@ -73,7 +73,8 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   // A task's transformed inputs and products stay in L2.
   const int64_t threads = planner.settings.threads;
   const int64_t patch_bytes = (patch + 2) * (patch + 2) * (channels + width) * 4;
-  const int64_t most_patches = std::max<int64_t>(4 * tile.rows, l2_bytes() * tune("T_WINO", 60) / 100 / patch_bytes);
+  const int64_t most_patches =
+      std::max<int64_t>(4 * tile.rows, l2_bytes() * tune("T_WINO", 60) / 100 / patch_bytes);
   const int64_t patches = shape[0] * ceil_div(shape[2], patch) * ceil_div(shape[3], patch);
   int64_t blocks = ceil_div(patches, most_patches);
   if (blocks > 1) blocks = round_up(blocks, threads);
@@ -127,7 +128,8 @@ bool lower_convolution(Planner& planner, FusedKernel kernel) {
                            .result = bound.result(draft)};
   (depthwise ? finish_depthwise : finish_winograd)(planner, conv, std::move(image), draft);
   const Node& weights = ir[conv.inputs[1]];
-  draft.step.flops = 2.0 * static_cast<double>(conv.elements) * static_cast<double>(weights.elements) / static_cast<double>(shape[1]);
+  draft.step.flops = 2.0 * static_cast<double>(conv.elements) * static_cast<double>(weights.elements) /
+                     static_cast<double>(shape[1]);
   draft.step.bytes += static_cast<double>(ir[conv.inputs[0]].type.bytes() + weights.type.bytes());
   draft.cycles = draft.step.flops / planner.target.vector_bytes + draft.step.bytes / 8;
   planner.add(std::move(draft));

@@ -50,11 +50,13 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
   domain.sort(bound.result_address());
   bound.merge_loops({});
 
-  const bool scans = kernel.values.back().kind == FusedValue::Kind::inlined && planner.ir[kernel.root].is<prim::Scan>();
+  const bool scans =
+      kernel.values.back().kind == FusedValue::Kind::inlined && planner.ir[kernel.root].is<prim::Scan>();
   kernels::LoopsSpec spec{.lanes_are_reduced = choose_lanes(domain, read, scans)};
   const size_t parallel = domain.loops_of(Role::parallel).size();
   const int64_t row_length = domain.points(Role::reduced);
-  StepDraft draft = planner.new_step(parallel == domain.size() ? runtime::StepKind::map : runtime::StepKind::row);
+  StepDraft draft =
+      planner.new_step(parallel == domain.size() ? runtime::StepKind::map : runtime::StepKind::row);
   spec.extents = draft.pass_all(domain.extents(), natural_order(domain.size()));
 
   spec.blocks.resize(parallel);
@@ -62,7 +64,8 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
   for (size_t loop = parallel; loop-- > 0;) {
     const int64_t extent = domain.extents()[loop];
     const bool holds_lanes = loop + 1 == parallel && !spec.lanes_are_reduced;
-    const int64_t block = round_up(ceil_div(extent, ceil_div(extent, wanted_points)), holds_lanes ? planner.target.lanes() : 1);
+    const int64_t block =
+        round_up(ceil_div(extent, ceil_div(extent, wanted_points)), holds_lanes ? planner.target.lanes() : 1);
     spec.blocks[loop] = draft.pass(block);
     draft.step.tasks *= ceil_div(extent, block);
     wanted_points = std::max<int64_t>(1, wanted_points / extent);
@@ -70,11 +73,15 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
 
   spec.expression = bound.expression(draft);
   spec.result = bound.result(draft);
-  const auto reductions = std::ranges::count(spec.expression.terms, kernels::TermKind::reduce, &kernels::Term::kind);
+  const auto reductions =
+      std::ranges::count(spec.expression.terms, kernels::TermKind::reduce, &kernels::Term::kind);
   spec.keeps_rows = reductions > 0 && row_length <= longest_kept_row;
   spec.streams = spec.lanes_are_reduced && draft.step.bytes > 8.0 * mib;
   const auto points = static_cast<double>(domain.points());
-  draft.step.flops = points * static_cast<double>(std::ranges::count(spec.expression.terms, kernels::TermKind::apply, &kernels::Term::kind) + reductions);
+  draft.step.flops =
+      points * static_cast<double>(
+                   std::ranges::count(spec.expression.terms, kernels::TermKind::apply, &kernels::Term::kind) +
+                   reductions);
   // Two vector ops a cycle, and 8 bytes from L3.
   draft.cycles = draft.step.flops / planner.target.lanes() + draft.step.bytes / 8;
   draft.spec = std::move(spec);

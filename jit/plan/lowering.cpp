@@ -66,14 +66,15 @@ class Lowering {
     const std::vector<int32_t>& uses = planner_.fused.uses;
     NodeId weights = combined.inputs[0];
     if (is_reshape(ir_, weights) && uses[weights] == 1) weights = ir_[weights].inputs[0];
-    if (uses[weights] != 1 || !kernel_of_.contains(weights) || ir_[weights].is<prim::Scan>()) return std::nullopt;
+    if (uses[weights] != 1 || !kernel_of_.contains(weights) || ir_[weights].is<prim::Scan>())
+      return std::nullopt;
     const FusedKernel& rows = kernels_[kernel_of_.at(weights)];
     if (rows.domain.loops_of(Role::reduced).empty()) return std::nullopt;
     for (const FusedValue& value : rows.values) {
       const Node& scores = ir_[value.node];
       if (value.kind == FusedValue::Kind::leaf && value.exclusive && is_product_of_activations(scores) &&
-          scores.shape() == ir_[combined.inputs[0]].shape() && rows.domain[value.position] == rows.domain[0] &&
-          rows.domain.points() == scores.elements) {
+          scores.shape() == ir_[combined.inputs[0]].shape() &&
+          rows.domain[value.position] == rows.domain[0] && rows.domain.points() == scores.elements) {
         return AttentionChain{kernel_of_.at(value.node), kernel_of_.at(weights)};
       }
     }
@@ -86,7 +87,8 @@ class Lowering {
       if (kernel.root != combined) lower_epilogue(kernel);
       return;
     }
-    for (const FusedKernel* part : {&kernels_[chain.scores], &kernels_[chain.rows], &kernel}) lower_kernel(*part);
+    for (const FusedKernel* part : {&kernels_[chain.scores], &kernels_[chain.rows], &kernel})
+      lower_kernel(*part);
   }
 
   void lower_kernel(const FusedKernel& kernel) {
@@ -94,7 +96,8 @@ class Lowering {
     const NodeId anchor = kernel.values[kernel.anchor()].node;
     const auto lower_family = ir_[anchor].is<prim::MatMul>() ? lower_contraction : lower_convolution;
     if (lower_family(planner_, kernel)) return;
-    ensure(kernel.root != anchor && lower_family(planner_, bare_kernel(planner_, anchor)), "a bare anchor fits");
+    ensure(kernel.root != anchor && lower_family(planner_, bare_kernel(planner_, anchor)),
+           "a bare anchor fits");
     lower_epilogue(kernel);
   }
 
@@ -113,7 +116,8 @@ class Lowering {
 void share_out(PlanDraft& draft, int threads) {
   double shared_cycles = 0;
   for (StepDraft& step : draft.steps) {
-    auto chunks = static_cast<int64_t>(std::min(step.cycles / least_chunk_cycles, 1.0 * threads * chunks_per_thread));
+    auto chunks =
+        static_cast<int64_t>(std::min(step.cycles / least_chunk_cycles, 1.0 * threads * chunks_per_thread));
     chunks = std::max(chunks, static_cast<int64_t>(std::min(step.cycles / most_chunk_cycles, 1e6)));
     if (chunks > threads) chunks -= chunks % threads;
     // Chunks of unequal numbers of tasks even out only if they are many.

@@ -64,8 +64,10 @@ void move_elements(const PanelLayout& layout, T* plain, T* packed, int threads) 
   runtime::parallel_for(shape[0] * pieces, threads, [&](int64_t index) {
     const int64_t piece = index % pieces;
     const int64_t first_row = rows_are_contiguous ? piece * band : 0;
-    for (int64_t panel = rows_are_contiguous ? 0 : piece; panel < (rows_are_contiguous ? panels : piece + 1); ++panel) {
-      for (int64_t k = first_row; k < std::min(depth, first_row + band); ++k) move_row(index / pieces, panel, k);
+    for (int64_t panel = rows_are_contiguous ? 0 : piece; panel < (rows_are_contiguous ? panels : piece + 1);
+         ++panel) {
+      for (int64_t k = first_row; k < std::min(depth, first_row + band); ++k)
+        move_row(index / pieces, panel, k);
     }
   });
 }
@@ -90,7 +92,8 @@ float element_as_float(const Tensor& tensor, int64_t index) {
 
 /// Each row evaluates a filter of three taps at one of the points of kernels/cpu/winograd.cpp.
 std::span<const std::array<float, 3>> filter_transform(int patch) {
-  static constexpr std::array<float, 3> for_two[] = {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
+  static constexpr std::array<float, 3> for_two[] = {
+      {1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
   static constexpr std::array<float, 3> for_four[] = {{1.F / 4, 0, 0},
                                                       {-1.F / 6, -1.F / 6, -1.F / 6},
                                                       {-1.F / 6, 1.F / 6, -1.F / 6},
@@ -102,7 +105,8 @@ std::span<const std::array<float, 3>> filter_transform(int patch) {
 }
 
 /// out = weights[0] * taps[0] + ..., where each tap is `count` values.
-void blend(const std::array<float, 3>& weights, const float* __restrict taps, int64_t count, float* __restrict out) {
+void blend(const std::array<float, 3>& weights, const float* __restrict taps, int64_t count,
+           float* __restrict out) {
   for (int64_t i = 0; i < count; ++i) {
     out[i] = weights[0] * taps[i] + weights[1] * taps[count + i] + weights[2] * taps[2 * count + i];
   }
@@ -135,26 +139,30 @@ Tensor pack_winograd(Weight& weight, int64_t filters, int patch, int64_t width, 
     const auto side = static_cast<int64_t>(transform.size());
     const int64_t channels = plain.elements() / (9 * filters);
     Tensor packed = Tensor::uninitialized(f32, {ceil_div(filters, width), side * side, channels, width});
-    runtime::parallel_for(packed.shape()[0], packed.bytes() < smallest_shared_bytes ? 1 : threads, [&](int64_t panel) {
-      std::vector<float> taps(9 * width);
-      std::vector<float> row(3 * width);
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        for (int64_t column = 0; column < std::min(width, filters - panel * width); ++column) {
-          const int64_t first = ((panel * width + column) * channels + channel) * 9;
-          for (int tap = 0; tap < 9; ++tap) taps[tap * width + column] = element_as_float(plain, first + tap);
-        }
-        for (int64_t y = 0; y < side; ++y) {
-          blend(transform[y], taps.data(), 3 * width, row.data());
-          for (int64_t x = 0; x < side; ++x) {
-            const int64_t point = (panel * side + y) * side + x;
-            blend(transform[x], row.data(), width, static_cast<float*>(packed.raw()) + (point * channels + channel) * width);
+    runtime::parallel_for(
+        packed.shape()[0], packed.bytes() < smallest_shared_bytes ? 1 : threads, [&](int64_t panel) {
+          std::vector<float> taps(9 * width);
+          std::vector<float> row(3 * width);
+          for (int64_t channel = 0; channel < channels; ++channel) {
+            for (int64_t column = 0; column < std::min(width, filters - panel * width); ++column) {
+              const int64_t first = ((panel * width + column) * channels + channel) * 9;
+              for (int tap = 0; tap < 9; ++tap)
+                taps[tap * width + column] = element_as_float(plain, first + tap);
+            }
+            for (int64_t y = 0; y < side; ++y) {
+              blend(transform[y], taps.data(), 3 * width, row.data());
+              for (int64_t x = 0; x < side; ++x) {
+                const int64_t point = (panel * side + y) * side + x;
+                blend(transform[x], row.data(), width,
+                      static_cast<float*>(packed.raw()) + (point * channels + channel) * width);
+              }
+            }
           }
-        }
-      }
-    });
+        });
     return packed;
   };
-  return weight.packed(cache::Hasher().add("winograd").add(filters).add(patch).add(width).finish(), pack, nullptr);
+  return weight.packed(cache::Hasher().add("winograd").add(filters).add(patch).add(width).finish(), pack,
+                       nullptr);
 }
 
 }  // namespace jitney::jit

@@ -12,7 +12,8 @@ struct Walk {
   Shape steps;
 };
 
-/// A weight seen as matrices, to be laid out as [matrix][panel][depth][column], the last panel filled with zeros.
+/// A weight seen as matrices, to be laid out as [matrix][panel][depth][column], the last panel filled with
+/// zeros.
 struct PanelLayout {
   int64_t offset = 0;
   Walk matrices;

@@ -44,7 +44,8 @@ Operand Planner::locate(NodeId id, Domain& domain, FormId position) {
   for (;;) {
     const Node& node = ir[id];
     if (const Buffer* buffer = find(id)) {
-      if (const auto address = domain.restride(position, node.shape(), buffer->strides)) return {*buffer, *address};
+      if (const auto address = domain.restride(position, node.shape(), buffer->strides))
+        return {*buffer, *address};
       break;
     }
     const auto* view = node.as<prim::View>();
@@ -71,7 +72,8 @@ Buffer Planner::strided(NodeId id) {
 
 Buffer Planner::copy(NodeId id, const Shape& order) {
   const Buffer result = new_block(id, order);
-  lower_loops(*this, {.root = id, .defines_root = false, .domain = Domain(ir[id].shape()), .values = {{id}}}, result);
+  lower_loops(*this, {.root = id, .defines_root = false, .domain = Domain(ir[id].shape()), .values = {{id}}},
+              result);
   return result;
 }
 
@@ -102,7 +104,8 @@ Buffer Planner::home_of(NodeId id, const Shape& order) {
   }
   for (size_t i = unplaced.size(); i-- > 0;) {
     const int wanted = ir[unplaced[i]].is<prim::Concat>() ? fused.wanted_inner_axis[unplaced[i]] : -1;
-    const Buffer buffer = place(unplaced[i], fused.destinations[unplaced[i]], wanted < 0 ? order : with_innermost(order, wanted));
+    const Buffer buffer = place(unplaced[i], fused.destinations[unplaced[i]],
+                                wanted < 0 ? order : with_innermost(order, wanted));
     buffers_[unplaced[i]] = buffer;
   }
   return buffers_[id];

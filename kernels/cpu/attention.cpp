@@ -44,7 +44,8 @@ auto scratch_layout(const AttentionSpec& spec, const CpuTarget& target, Get get)
   layout.scores = layout.values + ceil_div(get(spec.value_size), value_width) * layout.value_panel_bytes;
   layout.sums = layout.scores + layout.score_row_bytes * band_of(spec);
   layout.kept = layout.sums + spec.value_tile.rows * value_width * 4;
-  layout.end = layout.kept + round_up(get(spec.keys), lanes) * (rows_together * passes_of(spec).kept_bytes_per_lane);
+  layout.end =
+      layout.kept + round_up(get(spec.keys), lanes) * (rows_together * passes_of(spec).kept_bytes_per_lane);
   return layout;
 }
 
@@ -72,8 +73,8 @@ class AttentionWriter {
       const Reg end = at_most(begin + per_task, queries);
       batch_.pop_back();
       b_.when(equal(task, b_.first_task()) | equal(begin, 0), [&] {
-        pack(spec_.key, depth_loop(), b_.integer(spec_.depth), key_loop(), keys_, spec_.score_tile, b_.scratch(),
-             layout_.key_panel_bytes);
+        pack(spec_.key, depth_loop(), b_.integer(spec_.depth), key_loop(), keys_, spec_.score_tile,
+             b_.scratch(), layout_.key_panel_bytes);
         pack(spec_.value, key_loop(), keys_, value_loop(), value_size_, spec_.value_tile,
              scratch_at(layout_.values), layout_.value_panel_bytes);
       });
@@ -100,8 +101,8 @@ class AttentionWriter {
     return counters;
   }
 
-  void pack(const Access& source, size_t depth_loop, Reg depth, size_t column_loop, Reg columns, const Tile& tile,
-            Reg panels, Reg panel_bytes) {
+  void pack(const Access& source, size_t depth_loop, Reg depth, size_t column_loop, Reg columns,
+            const Tile& tile, Reg panels, Reg panel_bytes) {
     const int64_t width = panel_width(b_.target(), f32, tile);
     b_.loop(0, ceil_div(columns, width), 1, [&](Reg panel) {
       pack_panel(b_,
@@ -118,16 +119,18 @@ class AttentionWriter {
   void score(Reg first, Reg rows) {
     b_.loop(0, ceil_div(keys_, key_width_), 1, [&](Reg panel) {
       b_.loop(0, rows, spec_.score_tile.rows, [&](Reg row) {
-        TileProduct product{
-            .tile = spec_.score_tile,
-            .rows = rows - row,
-            .left_row =
-                [&](Reg within) { return address_of(b_, spec_.query, counters_at(query_loop_, first + row + within)); },
-            .left_step_bytes = b_.integer(spec_.query.steps[depth_loop()]) * 4,
-            .panel = scratch_at(panel * layout_.key_panel_bytes),
-            .whole_runs = spec_.depth.is_baked() && spec_.depth.value % depth_unroll == 0,
-            .sums = b_.offset(score_row(row), panel * (key_width_ * 4)),
-            .sums_row_bytes = layout_.score_row_bytes};
+        TileProduct product{.tile = spec_.score_tile,
+                            .rows = rows - row,
+                            .left_row =
+                                [&](Reg within) {
+                                  return address_of(b_, spec_.query,
+                                                    counters_at(query_loop_, first + row + within));
+                                },
+                            .left_step_bytes = b_.integer(spec_.query.steps[depth_loop()]) * 4,
+                            .panel = scratch_at(panel * layout_.key_panel_bytes),
+                            .whole_runs = spec_.depth.is_baked() && spec_.depth.value % depth_unroll == 0,
+                            .sums = b_.offset(score_row(row), panel * (key_width_ * 4)),
+                            .sums_row_bytes = layout_.score_row_bytes};
         product.set_depth(b_.integer(spec_.depth));
         multiply_tile(b_, product);
       });
@@ -145,7 +148,8 @@ class AttentionWriter {
           .lanes_are_reduced = true,
           .result_varies = true,
           .scratch = scratch_at(layout_.kept),
-          .anchor = [&](size_t within, const Point& point) { return b_.load({f32, lanes_}, place(within, point)); },
+          .anchor = [&](size_t within,
+                        const Point& point) { return b_.load({f32, lanes_}, place(within, point)); },
           .store = [&](size_t within, const Point& point,
                        Reg weight) { b_.store(place(within, point), b_.splat(weight, lanes_)); }};
       for (int within = 0; within < rows_together; ++within) {

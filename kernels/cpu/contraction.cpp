@@ -7,7 +7,8 @@ namespace {
 
 constexpr int integers_per_run = 3;
 
-/// Scratch memory holds the counters of each row, a panel of a right operand that is not prepacked, and the sums.
+/// Scratch memory holds the counters of each row, a panel of a right operand that is not prepacked, and the
+/// sums.
 template <class Get>
 auto scratch_layout(const ContractionSpec& spec, const CpuTarget& target, Get get) {
   const auto counters = static_cast<int64_t>(spec.row_extents.size() > 1 ? spec.row_extents.size() : 0);
@@ -74,7 +75,8 @@ class ContractionWriter {
   void list_rows() {
     if (row_extents_.size() <= 1) return;
     b_.loop(0, row_count_, 1, unravel(first_row_, row_extents_), [&](Reg row, const Regs& counters) {
-      for (size_t loop = 0; loop < counters.size(); ++loop) b_.store(listed_counter(row, loop), counters[loop]);
+      for (size_t loop = 0; loop < counters.size(); ++loop)
+        b_.store(listed_counter(row, loop), counters[loop]);
       return next_index(counters, row_extents_);
     });
   }
@@ -83,7 +85,8 @@ class ContractionWriter {
   Regs counters_of(Reg row) {
     Regs counters = batch_;
     for (size_t loop = 0; loop < row_extents_.size(); ++loop) {
-      counters.push_back(row_extents_.size() == 1 ? first_row_ + row : b_.load({}, listed_counter(row, loop)));
+      counters.push_back(row_extents_.size() == 1 ? first_row_ + row
+                                                  : b_.load({}, listed_counter(row, loop)));
     }
     return counters;
   }
@@ -94,7 +97,8 @@ class ContractionWriter {
 
   Reg packed_panel(Reg panel, Reg depth) {
     const Reg rows_before = panel * b_.integer(spec_.depth) + depth;
-    return b_.offset(address_of(b_, spec_.right, batch_), rows_before * (width_ * size_of(spec_.right.dtype)));
+    return b_.offset(address_of(b_, spec_.right, batch_),
+                     rows_before * (width_ * size_of(spec_.right.dtype)));
   }
 
   Reg pack_right(Reg panel, Reg first_depth, Reg depth) {
@@ -148,13 +152,14 @@ class ContractionWriter {
       product.left_row = [&](Reg within) { return address_of(b_, spec_.left, counters_of(row + within)); };
       product.sums = b_.offset(sums, row * sums_row_bytes);
       if (spec_.prepacked) {
-        const Reg next =
-            select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
-                   select(is_last, packed_panel(next_task_panel_, b_.index(0)), packed_panel(first_panel_, end_depth)));
+        const Reg next = select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
+                                select(is_last, packed_panel(next_task_panel_, b_.index(0)),
+                                       packed_panel(first_panel_, end_depth)));
         prefetch_next_panel(product, next, width_ * size_of(spec_.right.dtype), depth, tile, tiles);
       }
       multiply_tile(b_, product);
-      b_.when(is_last, [&] { write_epilogue(row, at_most(product.rows, spec_.tile.rows), panel, product.sums); });
+      b_.when(is_last,
+              [&] { write_epilogue(row, at_most(product.rows, spec_.tile.rows), panel, product.sums); });
     });
   }
 

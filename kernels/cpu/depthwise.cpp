@@ -49,9 +49,9 @@ class DepthwiseWriter {
     const Reg channels = b_.integer(image_.channels);
     b_.loop(0, channels, vector_.lanes, [&](Reg channel) {
       const Reg mask = spec_.whole_vectors ? Reg() : first_lanes(channels - channel, vector_.lanes);
-      const Regs sums =
-          b_.loop_if_any(first_tap_, end_tap_, 1, Regs(pixels_together, b_.number(vector_, 0)),
-                         [&](Reg tap, const Regs& carried) { return add_row(tap, left, channel, mask, at_edge, carried); });
+      const Regs sums = b_.loop_if_any(
+          first_tap_, end_tap_, 1, Regs(pixels_together, b_.number(vector_, 0)),
+          [&](Reg tap, const Regs& carried) { return add_row(tap, left, channel, mask, at_edge, carried); });
       for (int pixel = 0; pixel < pixels_together; ++pixel) {
         const Point point{{image_index_, y_, x + pixel, channel}, channel_loop, vector_.lanes, mask};
         const auto finish = [&] { finish_point(b_, image_.epilogue, image_.result, point, sums[pixel]); };
@@ -68,7 +68,8 @@ class DepthwiseWriter {
   Regs add_row(Reg tap_y, Reg left, Reg channel, Reg mask, bool at_edge, Regs sums) {
     const int64_t weight_size = size_of(image_.weights.dtype);
     const Reg weight_rows = channel * b_.integer(spec_.window_height) + tap_y * vector_.lanes;
-    const Reg weights = b_.offset(b_.buffer(image_.weights.buffer), weight_rows * (spec_.window_width * weight_size));
+    const Reg weights =
+        b_.offset(b_.buffer(image_.weights.buffer), weight_rows * (spec_.window_width * weight_size));
     const Reg y = top_ + tap_y * b_.integer(spec_.dilation_y);
     const Reg pixel_bytes = b_.integer(image_.input.steps[x_loop]) * 4;
     const Reg row = address_of(b_, image_.input, {image_index_, y, at_edge ? Reg() : left, channel});

@@ -4,8 +4,8 @@
 
 #include "kernels/builder.h"
 
-// Each family writes its kernel and says how much scratch memory that needs. Scratch layouts are templates over
-// these two readers of a spec's integers, so that the kernel and the planner share one formula.
+// Each family writes its kernel and says how much scratch memory that needs. Scratch layouts are templates
+// over these two readers of a spec's integers, so that the kernel and the planner share one formula.
 namespace jitney::kernels {
 
 struct AtLaunch {

@@ -23,7 +23,8 @@ class LoopsWriter {
 
   void write() {
     Regs block_counts;
-    for (size_t loop = 0; loop < parallel_; ++loop) block_counts.push_back(ceil_div(extents_[loop], blocks_[loop]));
+    for (size_t loop = 0; loop < parallel_; ++loop)
+      block_counts.push_back(ceil_div(extents_[loop], blocks_[loop]));
     b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) { nest(unravel(task, block_counts), 0); });
   }
 

@@ -73,10 +73,11 @@ class RowWriter {
     const Term& last = terms_.back();
     const bool scans = last.kind == TermKind::scan;
     const Regs initial = scans ? Regs{identity_of(b_, last.op, {last.dtype, lanes_})} : Regs{};
-    sweep(passes_.reducing_passes, initial, [&](size_t row, const Point& point, TermWriter& writer, auto sums) {
-      if (scans) sums[0] = apply_op(last.op, {sums[0], writer.value(last.args[0])});
-      group_.store(row, point, scans ? sums[0] : writer.value(term_count() - 1));
-    });
+    sweep(passes_.reducing_passes, initial,
+          [&](size_t row, const Point& point, TermWriter& writer, auto sums) {
+            if (scans) sums[0] = apply_op(last.op, {sums[0], writer.value(last.args[0])});
+            group_.store(row, point, scans ? sums[0] : writer.value(term_count() - 1));
+          });
   }
 
   /// One pass. Each row carries its own copy of `initial`; the last carried value walks the scratch memory.
@@ -90,7 +91,8 @@ class RowWriter {
         Point point = group_.points[row];
         std::ranges::copy(counters, point.counters.begin() + static_cast<ptrdiff_t>(passes_.first_reduced));
         if (group_.lanes_are_reduced) {
-          point = {point.counters, static_cast<int>(passes_.first_reduced + counters.size()) - 1, lanes_, mask};
+          point = {point.counters, static_cast<int>(passes_.first_reduced + counters.size()) - 1, lanes_,
+                   mask};
         }
         visit_point(pass, row, point, state.back(), [&](TermWriter& writer) {
           visit(row, point, writer, std::span(state).subspan(row * initial.size(), initial.size()));
@@ -121,7 +123,8 @@ class RowWriter {
     if (pass == 1 && group_.prefetch) group_.prefetch(point);
   }
 
-  Regs nest(Regs& counters, const Regs& carried, const std::function<Regs(Reg mask, Regs)>& body, Reg mask = {}) {
+  Regs nest(Regs& counters, const Regs& carried, const std::function<Regs(Reg mask, Regs)>& body,
+            Reg mask = {}) {
     const size_t depth = counters.size();
     if (depth == group_.reduced_extents.size()) return body(mask, carried);
     const auto inner = [&](Reg counter, Reg inner_mask, const Regs& state) {
@@ -134,7 +137,8 @@ class RowWriter {
     if (group_.lanes_are_reduced && depth + 1 == group_.reduced_extents.size()) {
       return for_vectors(b_, b_.index(0), extent, lanes_, carried, inner);
     }
-    return b_.loop(0, extent, 1, carried, [&](Reg counter, const Regs& state) { return inner(counter, {}, state); });
+    return b_.loop(0, extent, 1, carried,
+                   [&](Reg counter, const Regs& state) { return inner(counter, {}, state); });
   }
 
   Builder& b_;
@@ -189,7 +193,8 @@ RowPasses::RowPasses(const Expression& expression, size_t first_reduced, size_t 
       const bool reduced_now = terms[i].kind == TermKind::reduce && ready_after[i] == pass + 1;
       if (!reduced_now && !(needed[i] && varies[i])) continue;
       if (terms[i].kind == TermKind::apply && computed_in[i] >= 0) {
-        if (kept_by[i] < 0) kept_at[i] = std::exchange(kept_bytes_per_lane, kept_bytes_per_lane + size_of(terms[i].dtype));
+        if (kept_by[i] < 0)
+          kept_at[i] = std::exchange(kept_bytes_per_lane, kept_bytes_per_lane + size_of(terms[i].dtype));
         kept_by[i] = computed_in[i];
         continue;
       }

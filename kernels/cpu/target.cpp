@@ -39,7 +39,8 @@ const CpuTarget& cpu_target(std::string_view level) {
          fmt::join(runnable, ", "));
   }
   if (std::ranges::find(runnable, level) == runnable.end()) {
-    fail(ErrorCode::unsupported, "this CPU cannot run level {}: it runs {}", level, fmt::join(runnable, ", "));
+    fail(ErrorCode::unsupported, "this CPU cannot run level {}: it runs {}", level,
+         fmt::join(runnable, ", "));
   }
   return *target;
 }

@@ -33,7 +33,9 @@ class TileWriter {
     for (int row = 0; row < height_; ++row) {
       rows_.push_back(p_.left_row(row < sure_rows ? b_.index(row) : at_most(p_.rows - 1, row)));
     }
-    const auto zeros = [&] { return Regs(static_cast<size_t>(height_) * p_.tile.vectors, b_.number(vector_, 0)); };
+    const auto zeros = [&] {
+      return Regs(static_cast<size_t>(height_) * p_.tile.vectors, b_.number(vector_, 0));
+    };
     const auto reload = [&] {
       Regs sums = zeros();
       for (size_t i = 0; i < sums.size(); ++i) sums[i] = b_.load(vector_, place_of_sum(i));
@@ -87,7 +89,8 @@ class TileWriter {
         right.push_back(cast(b_.load(vector_.with(p_.panel_dtype), address), p_.dtype));
       }
       for (int row = 0; row < height_; ++row) {
-        const Reg address = b_.offset(b_.offset(rows[row], k * p_.left_step_bytes), p_.left_step_bytes * step);
+        const Reg address =
+            b_.offset(b_.offset(rows[row], k * p_.left_step_bytes), p_.left_step_bytes * step);
         const Reg left = b_.splat(b_.load({p_.dtype}, address), vector_.lanes);
         for (int v = 0; v < vectors; ++v) {
           state[row * vectors + v] = mul_add(left, right[v], state[row * vectors + v]);
@@ -132,7 +135,8 @@ Regs transpose(Builder& b, Regs rows) {
     Regs next;
     for (int row = 0; row < lanes; ++row) {
       std::vector<int> interleaved(lanes);
-      for (int lane = 0; lane < lanes; ++lane) interleaved[lane] = (row % 2 * lanes + lane) / 2 + lane % 2 * lanes;
+      for (int lane = 0; lane < lanes; ++lane)
+        interleaved[lane] = (row % 2 * lanes + lane) / 2 + lane % 2 * lanes;
       next.push_back(b.shuffle(rows[row / 2], rows[(row + lanes) / 2], std::move(interleaved)));
     }
     rows = std::move(next);
@@ -147,9 +151,12 @@ Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns) {
   const Candidates candidates = target.vector_registers == 32 ? Candidates(tiles_for_32_registers)
                                 : target.has_fma              ? Candidates(tiles_for_16_registers)
                                                               : Candidates(tiles_without_fma);
-  return std::ranges::min(candidates, {}, [&](const Candidate& candidate) {
-           return round_up(columns, panel_width(target, sum, candidate.tile)) * candidate.cost;
-         }).tile;
+  return std::ranges::min(candidates, {},
+                          [&](const Candidate& candidate) {
+                            return round_up(columns, panel_width(target, sum, candidate.tile)) *
+                                   candidate.cost;
+                          })
+      .tile;
 }
 
 void TileProduct::set_depth(Reg depth) {
@@ -158,7 +165,9 @@ void TileProduct::set_depth(Reg depth) {
   run = [depth, zero = first_run](Reg) { return Run{zero, zero, depth}; };
 }
 
-void multiply_tile(Builder& b, const TileProduct& product) { multiply_at_height(b, product, product.tile.rows); }
+void multiply_tile(Builder& b, const TileProduct& product) {
+  multiply_at_height(b, product, product.tile.rows);
+}
 
 void prefetch_next_panel(TileProduct& product, Reg next, int64_t panel_row_bytes, Reg depth, Reg tile_index,
                          Reg tiles) {
@@ -208,9 +217,9 @@ void pack_panel(Builder& b, const PanelSource& source, DType sum, const Tile& ti
     for (int64_t first = 0; first < width; first += lanes) {
       const Reg column = b.index(first);
       const Reg mask = first_lanes(source.columns - first, lanes);
-      const Reg row = source.column_step.is(1)
-                          ? b.read(loaded, from(k, column), mask)
-                          : b.gather(loaded, from(k, column), b.lane_numbers({i64, lanes}) * column_bytes, mask);
+      const Reg row = source.column_step.is(1) ? b.read(loaded, from(k, column), mask)
+                                               : b.gather(loaded, from(k, column),
+                                                          b.lane_numbers({i64, lanes}) * column_bytes, mask);
       b.store(to(k, column), cast(row, sum));
     }
   });

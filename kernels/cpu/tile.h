@@ -9,7 +9,8 @@ namespace jitney::kernels {
 /// How many steps of the depth one round of a full tile's loop takes.
 inline constexpr int depth_unroll = 4;
 
-/// The tile that covers `columns` at the least cost. It depends on nothing else, because weights are packed for it.
+/// The tile that covers `columns` at the least cost. It depends on nothing else, because weights are packed
+/// for it.
 Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns);
 
 inline int64_t panel_width(const CpuTarget& target, DType sum, const Tile& tile) {
@@ -28,8 +29,8 @@ struct Run {
 struct TileProduct {
   DType dtype = f32;
   Tile tile;
-  /// The rows that are left: at least one. With fewer than a tile's, a lower tile is used, and the last row is
-  /// repeated up to an even number.
+  /// The rows that are left: at least one. With fewer than a tile's, a lower tile is used, and the last row
+  /// is repeated up to an even number.
   Reg rows;
   std::function<Reg(Reg row)> left_row;
   Reg left_step_bytes;

@@ -137,7 +137,9 @@ class WinogradWriter {
             const Reg place = b_.offset(line, column.nearest * (b_.integer(image_.input.steps[x_loop]) * 4));
             return zero_unless(row.inside & column.inside, b_.load(vector_, place));
           },
-          [&](int y, int x, Reg value) { b_.store(b_.offset(target, point_bytes * (y * side_ + x)), value); });
+          [&](int y, int x, Reg value) {
+            b_.store(b_.offset(target, point_bytes * (y * side_ + x)), value);
+          });
     });
   }
 
@@ -145,20 +147,24 @@ class WinogradWriter {
     const Reg weight_bytes = input_channels_ * (width_ * 4);
     const Reg tiles = ceil_div(patch_count_, spec_.tile.rows);
     b_.loop(0, side_ * side_, 1, [&](Reg point) {
-      const Reg weights = b_.offset(b_.buffer(image_.weights.buffer), (panel * (side_ * side_) + point) * weight_bytes);
+      const Reg weights =
+          b_.offset(b_.buffer(image_.weights.buffer), (panel * (side_ * side_) + point) * weight_bytes);
       b_.loop(0, tiles, 1, [&](Reg tile) {
         const Reg patch = tile * spec_.tile.rows;
-        TileProduct product{
-            .tile = spec_.tile,
-            .rows = patch_count_ - patch,
-            .left_row = [&](Reg within) { return b_.offset(input_of(patch + within), point * (input_channels_ * 4)); },
-            .left_step_bytes = b_.index(4),
-            .panel = weights,
-            .whole_runs = true,
-            .sums = b_.offset(products_of(patch), point * (width_ * 4)),
-            .sums_row_bytes = b_.index(layout_.product_patch_bytes)};
+        TileProduct product{.tile = spec_.tile,
+                            .rows = patch_count_ - patch,
+                            .left_row =
+                                [&](Reg within) {
+                                  return b_.offset(input_of(patch + within), point * (input_channels_ * 4));
+                                },
+                            .left_step_bytes = b_.index(4),
+                            .panel = weights,
+                            .whole_runs = true,
+                            .sums = b_.offset(products_of(patch), point * (width_ * 4)),
+                            .sums_row_bytes = b_.index(layout_.product_patch_bytes)};
         product.set_depth(input_channels_);
-        prefetch_next_panel(product, b_.offset(weights, weight_bytes), width_ * 4, input_channels_, tile, tiles);
+        prefetch_next_panel(product, b_.offset(weights, weight_bytes), width_ * 4, input_channels_, tile,
+                            tiles);
         multiply_tile(b_, product);
       });
     });
@@ -173,7 +179,9 @@ class WinogradWriter {
       transform_square(
           side_, transform_output,
           [&](int y, int x) { return b_.load(vector_, b_.offset(from, (y * side_ + x) * row_bytes)); },
-          [&](int y, int x, Reg value) { b_.store(b_.offset(to, (y * spec_.patch + x) * row_bytes), value); });
+          [&](int y, int x, Reg value) {
+            b_.store(b_.offset(to, (y * spec_.patch + x) * row_bytes), value);
+          });
     });
     b_.loop(0, at_most(b_.integer(image_.height) - corner[y_loop], spec_.patch), 1, [&](Reg y) {
       b_.loop(0, at_most(b_.integer(image_.width) - corner[x_loop], spec_.patch), 1, [&](Reg x) {

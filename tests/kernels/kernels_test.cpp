@@ -1,0 +1,152 @@
+// The kernel families at sizes that reach their blocking, edges and tails, which small random graphs do not.
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "tests/support/compiled.h"
+
+namespace jitney::test {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// Floats of every size and both signs, and the special ones.
+std::vector<float> float_samples() {
+  std::vector<float> samples{0.F, -0.F, infinity, -infinity, std::nanf(""), 88.72F, 88.73F, -86.9F, 1.F};
+  for (uint64_t bits = 1; bits < (uint64_t{1} << 32); bits += 20011) {
+    samples.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
+  return samples;
+}
+
+void expect_within_ulps(Value (*function)(Value), double (*exact)(double), double ulps,
+                        float flushed_below = 0) {
+  const std::vector<float> x = float_samples();
+  for (const std::string& level : kernels::runnable_cpu_levels()) {
+    const Tensor y = run(graph(function, {.targets = {"cpu:" + level}}),
+                         {Tensor::of(x, {static_cast<int64_t>(x.size())})})[0];
+    for (size_t i = 0; i < x.size(); ++i) {
+      const auto wanted = static_cast<float>(exact(x[i]));
+      const float got = y.values<float>()[i];
+      if (got == wanted || (std::isnan(got) && std::isnan(wanted)) ||
+          (got == 0 && wanted < flushed_below && wanted > 0)) {
+        continue;
+      }
+      const double ulp = std::nextafter(std::abs(wanted), infinity) - std::abs(wanted);
+      ASSERT_LE(std::abs(got - exact(x[i])) / ulp, ulps) << level << ": at " << x[i] << " got " << got;
+    }
+  }
+}
+
+TEST(KernelMath, ExpIsWithinItsStatedError) { expect_within_ulps(jitney::exp, std::exp, 3, 2e-38F); }
+TEST(KernelMath, LogIsWithinItsStatedError) { expect_within_ulps(jitney::log, std::log, 4); }
+TEST(KernelMath, TanhIsWithinItsStatedError) { expect_within_ulps(jitney::tanh, std::tanh, 8); }
+TEST(KernelMath, ErfIsWithinItsStatedError) { expect_within_ulps(jitney::erf, std::erf, 8); }
+
+TEST(KernelMath, ErfAndTanhLevelOffAtExactlyOne) {
+  const Tensor x = floats({4}, {-infinity, -30, 30, infinity});
+  const Outputs y = run(graph([](Value v) { return std::tuple{erf(v), tanh(v)}; }), {x});
+  for (const Tensor& each : y) EXPECT_TRUE(same_bits(each, floats({4}, {-1, -1, 1, 1})));
+}
+
+TEST(KernelMath, HalvesConvertAsTheHostDoes) {
+  const std::vector<float> samples = float_samples();
+  std::vector<uint16_t> patterns(1 << 16);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  for (DType half : {f16, bf16}) {
+    const Tensor wide = Tensor::of(samples, {static_cast<int64_t>(samples.size())});
+    const Tensor narrow = Tensor::view(half, patterns.data(), {1 << 16});
+    const auto convert = [=](Value a, Value b) { return std::tuple{cast(a, half), cast(b, f32)}; };
+    expect_compiles_right(convert, {wide, narrow}, 0);
+  }
+}
+
+TEST(KernelContraction, EveryNumberOfRowsSharesOneKernel) {
+  const Tensor weight = noise({40, 64});
+  const auto product = [=](Value x) { return matmul(x, weight); };
+  const Graph shared = graph(product);
+  run(shared, {noise({2, 40})});
+  const int64_t compiled = shared.stats().kernels_compiled;
+  for (int64_t rows = 3; rows <= 19; ++rows) {
+    run(shared, {noise({rows, 40})});
+    expect_compiles_right(product, {noise({rows, 40})});
+  }
+  EXPECT_EQ(shared.stats().kernels_compiled, compiled);
+}
+
+TEST(KernelContraction, SumsDeepProductsInBlocks) {
+  for (int64_t depth : {2048, 2501}) {
+    const Tensor weight = noise({depth, 75}, 2);
+    const Tensor bias = noise({75}, 3);
+    expect_compiles_right([=](Value x) { return relu(matmul(x, weight) + bias); }, {noise({211, depth})});
+  }
+}
+
+TEST(KernelContraction, PacksARightOperandOfAnyLayout) {
+  const auto products = [](Value a, Value b, Value c) {
+    return std::tuple{matmul(a, b), matmul(a, swap_axes(c, 1, 2)), matmul(a, slice(b, 2, 0, INT64_MAX, 2))};
+  };
+  expect_compiles_right(products, {noise({2, 130, 1100}), noise({2, 1100, 37}, 2), noise({2, 21, 1100}, 3)});
+}
+
+TEST(KernelContraction, KeepsHalfWeightsNarrow) {
+  const Tensor weight = noise({256, 128}, 2, f16);
+  const auto product = [=](Value x) { return matmul(x, cast(weight, f32)); };
+  EXPECT_EQ(step_count(expect_compiles_right(product, {noise({9, 256})})), 1);
+}
+
+TEST(KernelAttention, FusesAtAnyLengthAndMask) {
+  const auto attend = [](Value q, Value k, Value v) {
+    return attention(q, k, v, {.causal = true, .causal_offset = k.size(2) - q.size(2)});
+  };
+  for (const auto& [queries, keys] : {std::pair{1, 77}, {53, 53}, {101, 130}}) {
+    const Stats stats = expect_compiles_right(
+        attend, {noise({1, 4, queries, 24}), noise({1, 2, keys, 24}, 2), noise({1, 2, keys, 40}, 3)});
+    EXPECT_EQ(stats.attention_steps, 1);
+    EXPECT_EQ(stats.contraction_steps, 0);
+  }
+}
+
+TEST(KernelAttention, NeedsMemoryInProportionToTheLength) {
+  const auto arena_at = [](int64_t length) {
+    const Graph attend = graph([](Value x) { return attention(x, x, x, {.causal = true}); }, {.threads = 1});
+    run(attend, {noise({1, 1, length, 16})});
+    return attend.stats().arena_bytes;
+  };
+  EXPECT_LE(arena_at(2048), 9 * arena_at(256));
+}
+
+TEST(KernelWinograd, AgreesWithTheDirectSumOnRaggedImages) {
+  const Tensor weight = noise({72, 64, 3, 3}, 2);
+  const Tensor bias = noise({72}, 3);
+  for (const Shape& image : {Shape{2, 64, 21, 30}, Shape{1, 64, 10, 8}}) {
+    for (int64_t padding : {0, 1}) {
+      const auto block = [=](Value x) { return relu(conv(x, weight, Value(bias), {.padding = {padding}})); };
+      EXPECT_EQ(expect_compiles_right(block, {noise(image)}, 2e-5).winograd_steps, 1);
+    }
+  }
+}
+
+TEST(KernelDepthwise, HandlesStridesDilationsAndWidePadding) {
+  const Tensor weight = noise({19, 1, 3, 5}, 2);
+  for (const ConvOptions& options :
+       {ConvOptions{.padding = {1, 2}, .groups = 19},
+        ConvOptions{.strides = {2}, .padding = {6}, .dilations = {2}, .groups = 19}}) {
+    const auto layer = [=](Value x) { return conv(x, weight, {}, options); };
+    EXPECT_EQ(expect_compiles_right(layer, {noise({2, 19, 13, 23})}).depthwise_steps, 1);
+  }
+}
+
+TEST(KernelRows, LongSumsStayAccurate) {
+  const Tensor x = Tensor::of(std::vector<float>(3'000'001, 0.1F), {3'000'001});
+  const float total = run(graph([](Value v) { return sum(v); }), {x})[0].values<float>()[0];
+  EXPECT_NEAR(total, 300'000.1, 2);
+}
+
+TEST(KernelRows, RowsTooLongToKeepAreComputedAgain) {
+  expect_compiles_right([](Value x) { return softmax(x) * 1e4; }, {noise({3, 70'001})});
+}
+
+}  // namespace
+}  // namespace jitney::test

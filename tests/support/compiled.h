@@ -1,0 +1,45 @@
+#pragma once
+
+#include <random>
+
+#include "jitney/jitney.h"
+#include "kernels/cpu/target.h"
+#include "tests/support/oracle.h"
+
+namespace jitney::test {
+
+/// Normally distributed, and the same for the same seed.
+inline Tensor noise(const Shape& shape, uint32_t seed = 1, DType dtype = f32) {
+  std::mt19937 random(seed);
+  std::normal_distribution<double> normal;
+  std::vector<double> values(shape.elements());
+  for (double& value : values) value = normal(random);
+  return tensor_of(dtype, shape, values);
+}
+
+/// Checks a function against the evaluator at every CPU level, and that threads change no bit. Gives the
+/// counters of one plan.
+template <class Function>
+Stats expect_compiles_right(const Function& function, const std::vector<Tensor>& inputs,
+                            double tolerance = 1e-5) {
+  const std::vector<Tensor> expected = evaluate(graph(function), inputs);
+  Stats stats;
+  for (const std::string& level : kernels::runnable_cpu_levels()) {
+    const Graph alone = graph(function, {.threads = 1, .targets = {"cpu:" + level}});
+    const Outputs outputs = run(alone, inputs);
+    const Outputs shared = run(graph(function, {.threads = 3, .targets = {"cpu:" + level}}), inputs);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(tensors_agree(outputs[i], expected[i], tolerance)) << level << ", output " << i;
+      EXPECT_TRUE(same_bits(shared[i], outputs[i])) << level << ", output " << i;
+    }
+    stats = alone.stats();
+  }
+  return stats;
+}
+
+inline int64_t step_count(const Stats& stats) {
+  return stats.map_steps + stats.row_steps + stats.contraction_steps + stats.attention_steps +
+         stats.depthwise_steps + stats.winograd_steps;
+}
+
+}  // namespace jitney::test
