@@ -6,6 +6,25 @@
 #include "runtime/text.h"
 
 namespace jitney::onnx {
+namespace {
+
+/// The table, sorted by name.
+std::span<const Operator> all_operators() {
+  // Never destroyed: a trace may be in flight at exit.
+  static const auto* const table = [] {
+    auto* rows = new std::vector<Operator>;
+    for (const auto section : {elementwise_operators(), generator_operators(), image_operators(),
+                               indexing_operators(), layer_operators(), reduction_operators(),
+                               sampling_operators(), shape_operators(), transformer_operators()}) {
+      rows->insert(rows->end(), section.begin(), section.end());
+    }
+    std::ranges::sort(*rows, {}, &Operator::name);
+    return rows;
+  }();
+  return *table;
+}
+
+}  // namespace
 
 std::vector<AttributeRule> attribute_rules(const Operator& op) {
   using enum proto::AttributeType;
@@ -26,21 +45,6 @@ std::vector<AttributeRule> attribute_rules(const Operator& op) {
     }
   }
   return rules;
-}
-
-std::span<const Operator> all_operators() {
-  // Never destroyed: a trace may be in flight at exit.
-  static const auto* const table = [] {
-    auto* rows = new std::vector<Operator>;
-    for (const auto section :
-         {elementwise_operators(), generator_operators(), image_operators(), indexing_operators(),
-          layer_operators(), reduction_operators(), shape_operators(), transformer_operators()}) {
-      rows->insert(rows->end(), section.begin(), section.end());
-    }
-    std::ranges::sort(*rows, {}, &Operator::name);
-    return rows;
-  }();
-  return *table;
 }
 
 const Operator* find_operator(std::string_view name) {

@@ -38,9 +38,7 @@ struct AttributeRule {
 
 std::vector<AttributeRule> attribute_rules(const Operator& op);
 
-/// The table, sorted by name. Constant is not in it: its nodes become weights when a model is loaded.
-std::span<const Operator> all_operators();
-/// Null if there is none.
+/// Null if there is none. Constant is not in the table: its nodes become weights when a model is loaded.
 const Operator* find_operator(std::string_view name);
 
 // The table's sections, each from the file of that name in operators/.
@@ -50,6 +48,7 @@ std::span<const Operator> image_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> layer_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> sampling_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> transformer_operators();
 

@@ -101,13 +101,9 @@ class AxisSampler {
     return unscaled(position + 0.5) - 0.5;
   }
 
-  /// A triangle, or Keys's cubic.
   Value filter(Value distance) const {
     if (resampling_.interpolation == Interpolation::linear) return relu(1 - distance);
-    const double a = resampling_.cubic_coefficient;
-    const Value near = (distance * (a + 2) - (a + 3)) * square(distance) + 1;
-    const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
-    return where(distance <= 1, near, where(distance < 2, far, 0));
+    return cubic_filter(distance, resampling_.cubic_coefficient);
   }
 
   Value is_inside(Value coordinate) const { return coordinate >= 0 && coordinate <= source_size_ - 1; }
@@ -148,6 +144,12 @@ Value interpolate(Value x, const Shape& axes, std::span<const AxisSampler> sampl
 }
 
 }  // namespace
+
+Value jit::cubic_filter(Value distance, double a) {
+  const Value near = (distance * (a + 2) - (a + 3)) * square(distance) + 1;
+  const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
+  return where(distance <= 1, near, where(distance < 2, far, 0));
+}
 
 Value jit::resize_axes(Value x, std::span<const ResizedAxis> resized, const Resampling& resampling) {
   const bool crops = resampling.coordinates == Coordinates::tf_crop_and_resize;

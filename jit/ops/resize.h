@@ -41,6 +41,9 @@ struct Resampling {
   double extrapolation = 0;
 };
 
+/// Keys's cubic with the parameter `a`: the weight of a pixel at this distance.
+Value cubic_filter(Value distance, double a);
+
 /// The axes ascend.
 Value resize_axes(Value x, std::span<const ResizedAxis> axes, const Resampling& resampling);
 

@@ -371,14 +371,13 @@ class Generator {
     for (size_t axis = 0; axis < rank; ++axis) {
       options.padding.push_back(is_plain ? window[axis] / 2 : between(0, window[axis] - 1));
       options.padding_after.push_back(is_plain ? window[axis] / 2 : between(0, window[axis] - 1));
-      if (!is_plain && (window[axis] - 1) * options.dilations[axis] >= shape_at(x, axis + 2)) {
+      if (!is_plain && (window[axis] - 1) * options.dilations[axis] >= x.shape()[axis + 2]) {
         window[axis] = 1;
         options.padding[axis] = options.padding_after[axis] = 0;
       }
     }
     return window;
   }
-  static int64_t shape_at(Value x, size_t axis) { return x.shape()[axis]; }
   static bool is_image(Value x) { return x.rank() >= 3 && x.rank() <= 5 && x.shape().elements() > 0; }
 
   Value convolve(Value x) {

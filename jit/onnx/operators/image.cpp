@@ -97,6 +97,44 @@ void lower_conv_transpose(Call& call) {
       {window.strides, window.before, window.after, window.dilations, call.integer("group", 1), extra}));
 }
 
+/// Adding up overlapping blocks is a transposed convolution in which each tap has a channel of its own.
+void lower_col2im(Call& call) {
+  const Value x = call.input(0);
+  const Shape image = call.read_shape(1);
+  const std::span<const int64_t> pads = call.list("pads");
+  const Window window(call.op(), call.read_shape(2), call.list("strides"), call.list("dilations"),
+                      pads.first(pads.size() / 2), pads.subspan(pads.size() / 2));
+  const int64_t taps = window.sizes.elements();
+  if (x.rank() != 3 || image.size() != window.rank() || image.elements() == 0 || x.size(1) % taps != 0) {
+    reject(call.op(), "{} does not hold blocks of {} for an image of {}", describe(x),
+           to_string(window.sizes), to_string(image));
+  }
+  const Shape result = join({x.size(0), x.size(1) / taps}, image);
+  const Shape positions = window.positions(call.op(), result);
+  Shape uncovered;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    uncovered.push_back((image[axis] + window.before[axis] + window.after[axis] - window.reach(axis)) %
+                        window.strides[axis]);
+  }
+  const Value blocks = reshape(x, join({result[0] * result[1], taps}, positions));
+  const Value weight = reshape(one_hot(arange(taps), taps, x.dtype()), join({taps, 1}, window.sizes));
+  call.set(
+      reshape(conv_transpose(blocks, weight, {},
+                             {window.strides, window.before, window.after, window.dilations, 1, uncovered}),
+              result));
+}
+
+void lower_causal_conv(Call& call) {
+  const Value x = call.input(0);
+  const int64_t history = weight_window(call)[0] - 1;
+  const Value extended =
+      call.has_input(3) ? concat({call.input(3), x}, 2) : pad(x, {0, 0, history}, {0, 0, 0});
+  if (extended.size(2) != x.size(2) + history) reject(call.op(), "expected a state of {} positions", history);
+  const Value result = conv(extended, call.input(1), call.optional_input(2), {.groups = x.size(1)});
+  call.set(call.choice("activation", {"none", "silu", "swish"}) == 0 ? result : silu(result));
+  call.set(1, slice(extended, 2, x.size(2)));
+}
+
 PoolOptions pool_options(Call& call) {
   const Window window = padded_window(call, call.list("kernel_shape"));
   return {window.strides,
@@ -257,6 +295,8 @@ constexpr Operator rows[] = {
      {2, 3},
      lower_conv_transpose,
      "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I output_shape:I pads:I strides:I"},
+    {"CausalConvWithState", {2, 4}, lower_causal_conv, "activation:s"},
+    {"Col2Im", {3}, lower_col2im, "dilations:I pads:I strides:I"},
     {"MaxPool",
      {1},
      lower_max_pool,
