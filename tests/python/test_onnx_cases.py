@@ -56,7 +56,7 @@ def test_node_cases_pass_or_are_refused_by_name(node_cases: Cases) -> None:
     assert with_verdict(node_cases, "wrong", "failed") == {}
     for detail in with_verdict(node_cases, "refused").values():
         assert re.search(r'unsupported (operators|types): \w|\(node ".+"\)', detail)
-    assert len(with_verdict(node_cases, "passed")) >= 1000
+    assert len(with_verdict(node_cases, "passed")) >= 1075
 
 
 def test_cases_that_take_shapes_as_inputs_pass_once_those_are_constants(
@@ -69,7 +69,7 @@ def test_cases_that_take_shapes_as_inputs_pass_once_those_are_constants(
             freeze(case, tmp_path / case.name, 0 if f'{NEEDS_CONTENTS} "{first_input}"' in detail else 1)
     cases = check(tmp_path)
     assert with_verdict(cases, "wrong", "failed") == {}
-    assert len(with_verdict(cases, "passed")) >= 240
+    assert len(with_verdict(cases, "passed")) >= 245
 
 
 def test_pytorch_cases_pass() -> None:

@@ -39,10 +39,15 @@ class Generator {
 
   std::vector<Item> outputs() {
     using Step = Value (Generator::*)(Value);
-    const auto starts = {&Generator::start_anywhere, &Generator::start_anywhere, &Generator::start_with_image,
-                         &Generator::start_with_tokens};
+    const auto starts = {&Generator::start_anywhere,
+                         &Generator::start_anywhere,
+                         &Generator::start_with_image,
+                         &Generator::start_with_tokens,
+                         &Generator::start_with_residual_block,
+                         &Generator::start_with_attention};
     const auto start = pick(starts);
-    items_.push_back({(this->*start)()});
+    const Value first = (this->*start)();
+    items_.push_back({first, tolerance_});
     for (int64_t steps = between(2, 9); steps > 0; --steps) {
       const size_t source = chance(75) ? items_.size() - 1 : between(0, std::ssize(items_) - 1);
       tolerance_ = items_[source].tolerance;
@@ -167,6 +172,27 @@ class Generator {
     return fresh(f32, shape, 0);
   }
   Value start_with_tokens() { return fresh(f32, {between(1, 3), awkward_size(), awkward_size()}, 0); }
+
+  /// Wide enough for the convolution kernels that chance would rarely reach.
+  Value start_with_residual_block() {
+    const Shape shape{between(1, 2), pick({16, 32, 48}), between(3, 23), between(3, 23)};
+    const int64_t inner = pick({16, 17, 32, 48, 65});
+    const Value x = fresh(f32, shape, 0);
+    const auto layer = [&](Value input, int64_t filters, int64_t side, int64_t groups) {
+      const int64_t channels = input.size(1) / groups;
+      const Value weight =
+          fresh(f32, {filters, channels, side, side}, 100, spread_for(channels * side * side));
+      return conv(input, weight, fresh(f32, {filters}, 100, 1), {.padding = {side / 2}, .groups = groups});
+    };
+    Value hidden = relu(layer(x, inner, 3, 1));
+    if (chance(50)) hidden = layer(hidden, inner, pick({3, 5}), inner);
+    return rounded(layer(hidden, shape[1], pick({1, 3}), 1) + x);
+  }
+  Value start_with_attention() {
+    const Value x = fresh(f32, {between(1, 3), awkward_size(), awkward_size(65)}, 0);
+    items_.push_back({x, 0, true});
+    return attend(x);
+  }
 
   Value view(Value x) {
     if (x.rank() == 0) return broadcast_to(x, {awkward_size()});

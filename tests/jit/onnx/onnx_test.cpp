@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <random>
 
 #include "jit/onnx/resolve.h"
 #include "jitney/jitney.h"
@@ -230,14 +229,12 @@ TEST(OnnxBytes, EveryTruncationIsRefused) {
   }
 }
 
-TEST(OnnxBytes, DamageIsNeverAnInternalError) {
+TEST(OnnxBytes, NoFlippedBitIsAnInternalError) {
   const std::string whole = small_network().bytes();
-  std::mt19937 random(1);
   int traced = 0;
-  for (int round = 0; round < 5000; ++round) {
+  for (size_t bit = 0; bit < 8 * whole.size(); ++bit) {
     std::string damaged = whole;
-    const size_t position = random() % damaged.size();
-    damaged[position] = static_cast<char>(damaged[position] ^ (1 << random() % 8));
+    damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << bit % 8));
     try {
       if (const Graph graph = load_bytes(damaged); graph.inputs().size() == 1)
         trace_at(graph, {counting(f32, {1, 1, 4})});
