@@ -82,7 +82,7 @@ Reg Builder::integer(const Int& value) {
   return pure({.opcode = Opcode::load, .operands = {offset(parameter(1), 8 * value.slot).id}});
 }
 
-Reg Builder::integer_at(Reg slot) { return read({}, offset(parameter(1), slot * 8)); }
+Reg Builder::integer_place(Reg slot) { return offset(parameter(1), slot * 8); }
 
 Reg Builder::bits(Type type, int64_t bits) {
   return pure({.opcode = Opcode::constant, .type = type, .immediate = bits});

@@ -54,8 +54,8 @@ class Builder {
 
   Reg buffer(int index);
   Reg integer(const Int& value);
-  /// The launch integer numbered `slot`.
-  Reg integer_at(Reg slot);
+  /// The address of the launch integer numbered `slot`.
+  Reg integer_place(Reg slot);
   Reg first_task() { return parameter(2); }
   Reg end_task() { return parameter(3); }
   Reg scratch() { return parameter(4); }

@@ -94,8 +94,10 @@ struct LoopsSpec {
 struct Tile {
   int32_t rows = 1;
   int32_t vectors = 1;
+  /// How many lines of the next panel are fetched in each round of the loop over the depth.
+  int32_t prefetches = 0;
 
-  auto fields() const { return std::tie(rows, vectors); }
+  auto fields() const { return std::tie(rows, vectors, prefetches); }
 };
 
 /// Matrix products, and convolutions over a view of their windows. The loops are the batch loops, the row
@@ -113,6 +115,9 @@ struct ContractionSpec {
   bool whole_panels = false;
   /// Whether every run's length is a multiple of `depth_unroll`.
   bool whole_runs = false;
+  /// For windows whose runs would be very short: the depth is cut into runs regardless of them, and the offset of
+  /// each step is listed behind the runs.
+  bool lists_steps = false;
   Int first_run;
   Int runs;
   Int runs_per_block;
@@ -126,13 +131,17 @@ struct ContractionSpec {
   /// If `prepacked`, a weight laid out as [batch][panel][depth][column], with steps for the batch alone.
   Access right;
   bool prepacked = false;
+  /// If `prepacked`: the weights of a later step, which the last task of each thread's share starts to fetch.
+  /// The integer in slot `following_slot` is the distance between the shares' starts.
+  int32_t following = 0;
+  int32_t following_slot = 0;
+  Int tasks_per_share;
   Expression epilogue;
   Access result;
 
   auto fields() const {
-    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs,
-                    first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
-                    rows_outermost, left, right, prepacked, epilogue, result);
+    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs, lists_steps, first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
+                    rows_outermost, left, right, prepacked, following, following_slot, tasks_per_share, epilogue, result);
   }
 };
 
@@ -184,16 +193,15 @@ struct ImageSpec {
 struct DepthwiseSpec {
   ImageSpec image;
   bool whole_vectors = false;
-  Int window_height;
   Int stride_y;
   Int dilation_y;
+  int32_t window_height = 1;
   int32_t window_width = 1;
   int32_t stride_x = 1;
   int32_t dilation_x = 1;
 
   auto fields() const {
-    return std::tie(image, whole_vectors, window_height, stride_y, dilation_y, window_width, stride_x,
-                    dilation_x);
+    return std::tie(image, whole_vectors, stride_y, dilation_y, window_height, window_width, stride_x, dilation_x);
   }
 };
 

@@ -7,6 +7,7 @@
 
 #include "jitney/options.h"
 #include "runtime/counters.h"
+#include "runtime/fork_safety.h"
 #include "runtime/plan.h"
 
 namespace jitney::runtime {
@@ -38,7 +39,7 @@ class Executor {
   std::unique_ptr<Workspace> take_workspace(int64_t bytes);
 
   std::shared_ptr<Counters> counters_;
-  std::mutex mutex_;
+  std::mutex& mutex_ = fork_safe_mutex();
   std::vector<std::unique_ptr<Workspace>> idle_;
 };
 

@@ -46,7 +46,9 @@ class Region {
   Region(const StepRunner& runner, int threads) : runner_(&runner), runs_(threads) {
     first_chunk_.reserve(runner.plan.steps.size() + 1);
     first_chunk_.push_back(0);
-    for (const Step& step : runner.plan.steps) first_chunk_.push_back(first_chunk_.back() + step.chunks);
+    for (const Step& step : runner.plan.steps) {
+      first_chunk_.push_back(first_chunk_.back() + (step.band.is_producer ? 0 : step.chunks));
+    }
   }
 
   void lead() {
@@ -110,9 +112,8 @@ class Region {
       const auto task_at = [&](int64_t position) {
         return step.tasks / step.chunks * position + step.tasks % step.chunks * position / step.chunks;
       };
-      const IndexFault fault = runner_->launch(step, task_at(chunk), task_at(chunk + 1), thread);
-      if (fault.check != 0) report(step, fault);
-    } catch (...) {
+      runner_->launch(step, task_at(chunk), task_at(chunk + 1), thread);
+} catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
   }

@@ -6,7 +6,7 @@ namespace jitney::runtime {
 namespace {
 
 std::string to_text(const BufferRef& buffer) {
-  constexpr std::string_view spaces[] = {"arena", "input", "output", "constant"};
+  constexpr std::string_view spaces[] = {"arena", "input", "output", "constant", "band"};
   std::string text(spaces[static_cast<int>(buffer.space)]);
   if (buffer.space != Space::arena) text += std::to_string(buffer.index);
   if (buffer.offset != 0 || buffer.space == Space::arena) text += fmt::format("+{}", buffer.offset);

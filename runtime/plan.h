@@ -31,9 +31,10 @@ struct Kernel {
 };
 
 enum class StepKind : uint8_t { map, row, contraction, attention, depthwise, winograd };
-enum class Space : uint8_t { arena, input, output, constant };
+enum class Space : uint8_t { arena, input, output, constant, band };
 
-/// `offset` bytes into the arena, or into the input, output or constant numbered `index`.
+/// `offset` bytes into the arena, or into the input, output or constant numbered `index`; or the
+/// result of this step (`index` 0) or of the one before it (1) in a Band.
 struct BufferRef {
   Space space = Space::arena;
   int32_t index = 0;
@@ -41,6 +42,28 @@ struct BufferRef {
 };
 
 inline constexpr size_t max_step_buffers = 32;
+
+/// The place of a step in a run of steps that go through an image together, a band of rows at a time, so that
+/// what they hand each other never leaves the cache. Their tasks are rows. All but the last keep only the rows
+/// in use, in scratch memory, and are launched by the last.
+struct Band {
+  /// How many steps before this one belong to its run.
+  int32_t producers = 0;
+  bool is_producer = false;
+  /// The rows of one image of the result, and of the producer's.
+  int64_t height = 0;
+  int64_t input_height = 0;
+  /// Row y reads the producer's rows from y * stride - pad, `reach` of them.
+  int64_t stride = 1;
+  int64_t pad = 0;
+  int64_t reach = 1;
+  /// For a producer: its place in scratch memory. For the last step: the rows of a band.
+  int64_t scratch_offset = 0;
+  int64_t row_bytes = 0;
+  int64_t rows_at_once = 0;
+};
+
+inline constexpr int max_band_steps = 8;
 
 struct Step {
   StepKind kind = StepKind::map;
@@ -50,6 +73,7 @@ struct Step {
   /// Independent pieces of work, and how many runs of them threads claim.
   int64_t tasks = 1;
   int32_t chunks = 1;
+  Band band;
 
   /// For each index check in the kernel, where the index comes from.
   std::vector<std::string> checks;

@@ -155,11 +155,14 @@ std::vector<StepProfile> profile(const Graph& graph, const Inputs& inputs, int r
     }
     std::vector<StepProfile> profiles;
     for (size_t i = 0; i < steps.size(); ++i) {
-      profiles.push_back({.kernel = steps[i].kernel->name,
-                          .sources = {steps[i].sources.begin(), steps[i].sources.end()},
-                          .seconds = median(std::move(samples[i])),
-                          .flops = steps[i].flops,
-                          .bytes = steps[i].bytes});
+      // The steps of a band take turns, so they are reported as one.
+      if (steps[i].band.producers == 0) profiles.emplace_back();
+      StepProfile& entry = profiles.back();
+      entry.kernel += (entry.kernel.empty() ? "" : "+") + steps[i].kernel->name;
+      entry.sources.insert(entry.sources.end(), steps[i].sources.begin(), steps[i].sources.end());
+      entry.seconds += median(std::move(samples[i]));
+      entry.flops += steps[i].flops;
+      entry.bytes += steps[i].bytes;
     }
     return profiles;
   });

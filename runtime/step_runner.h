@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "runtime/executor.h"
 
 namespace jitney::runtime {
@@ -11,10 +13,15 @@ struct StepRunner {
   /// The arena, and behind it the scratch memory of each thread.
   std::byte* workspace;
 
-  IndexFault launch(const Step& step, int64_t begin, int64_t end, int thread) const;
-};
+  /// Runs some tasks of a step. Throws `invalid_input` for an index that is out of range.
+  void launch(const Step& step, int64_t begin, int64_t end, int thread) const;
 
-[[noreturn]] void report(const Step& step, const IndexFault& fault);
+ private:
+  /// Where row 0 of this step's result and of its producer's would lie.
+  using BandBases = std::array<std::byte*, 2>;
+  void launch_kernel(const Step& step, int64_t begin, int64_t end, std::byte* scratch, const BandBases& bands) const;
+  void launch_bands(const Step& last, int64_t begin, int64_t end, std::byte* scratch) const;
+};
 
 /// Runs every step on the calling thread.
 void run_inline(const StepRunner& runner);

@@ -101,16 +101,40 @@ bool is_reshape(const Ir& ir, NodeId id) {
 NodeId Ir::intern(Primitive primitive, const TensorType& type, std::vector<NodeId> inputs) {
   const int64_t elements = type.shape.elements();
   if (elements == 0 && !std::holds_alternative<prim::Constant>(primitive)) return empty(type);
-  const uint64_t hash = structural_hash(primitive, type, inputs);
-  for (auto [twin, end] = interned_.equal_range(hash); twin != end; ++twin) {
-    const Node& node = nodes_[twin->second];
-    if (node.inputs == inputs && node.type == type && node.primitive == primitive) return twin->second;
+  if (2 * nodes_.size() >= interned_.size()) grow_table();
+  const auto hash = static_cast<uint32_t>(structural_hash(primitive, type, inputs));
+  size_t slot = hash & (interned_.size() - 1);
+  for (; interned_[slot].id >= 0; slot = (slot + 1) & (interned_.size() - 1)) {
+    if (interned_[slot].hash != hash) continue;
+    const Node& twin = nodes_[interned_[slot].id];
+    if (twin.inputs == inputs && twin.type == type && twin.primitive == primitive) return interned_[slot].id;
   }
   const bool is_static = !std::holds_alternative<prim::Input>(primitive) &&
                          std::ranges::all_of(inputs, [&](NodeId input) { return nodes_[input].is_static; });
-  nodes_.push_back({std::move(primitive), type, std::move(inputs), elements, is_static, source});
-  interned_.emplace(hash, size() - 1);
+  nodes_.append() = {std::move(primitive), type, std::move(inputs), elements, is_static, source};
+  interned_[slot] = {hash, size() - 1};
   return size() - 1;
+}
+
+Node& Ir::Nodes::append() {
+  if (size_++ % chunk_size == 0) chunks_.emplace_back().reserve(chunk_size);
+  return chunks_.back().emplace_back();
+}
+
+void Ir::grow_table() {
+  std::vector<Slot> larger(std::max<size_t>(256, 4 * interned_.size()));
+  for (const Slot& entry : interned_) {
+    if (entry.id < 0) continue;
+    size_t slot = entry.hash & (larger.size() - 1);
+    while (larger[slot].id >= 0) slot = (slot + 1) & (larger.size() - 1);
+    larger[slot] = entry;
+  }
+  interned_ = std::move(larger);
+}
+
+void Ir::settle(NodeId id, std::shared_ptr<Weight> value) {
+  nodes_[id].primitive = prim::Constant{std::move(value)};
+  nodes_[id].inputs.clear();
 }
 
 NodeId Ir::empty(const TensorType& type) { return constant(Tensor::uninitialized(type.dtype, type.shape)); }

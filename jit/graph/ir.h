@@ -1,10 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "jit/graph/node.h"
@@ -62,6 +60,9 @@ class Ir {
   /// Adds a node as it is, or finds its twin.
   NodeId intern(Primitive primitive, const TensorType& type, std::vector<NodeId> inputs);
 
+  /// Makes a node the constant that it evaluates to, and leaves its consumers as they are.
+  void settle(NodeId id, std::shared_ptr<Weight> value);
+
   /// The node under any views of it.
   NodeId base_of(NodeId id) const;
   /// If the node is one constant element in every position: its bytes, zero-extended.
@@ -75,8 +76,29 @@ class Ir {
   NodeId empty(const TensorType& type);
   NodeId contract(Primitive primitive, NodeId a, NodeId b, const Shape& shape);
 
-  std::deque<Node> nodes_;
-  std::unordered_multimap<uint64_t, NodeId> interned_;
+  /// Nodes in chunks that never move. Every new shape builds an Ir, so it matters that few allocations do.
+  class Nodes {
+   public:
+    const Node& operator[](NodeId id) const { return chunks_[id / chunk_size][id % chunk_size]; }
+    Node& operator[](NodeId id) { return chunks_[id / chunk_size][id % chunk_size]; }
+    size_t size() const { return size_; }
+    Node& append();
+
+   private:
+    static constexpr size_t chunk_size = 64;
+    std::vector<std::vector<Node>> chunks_;
+    size_t size_ = 0;
+  };
+
+  /// A place in the open hash table of nodes.
+  struct Slot {
+    uint32_t hash = 0;
+    NodeId id = -1;
+  };
+  void grow_table();
+
+  Nodes nodes_;
+  std::vector<Slot> interned_;
 };
 
 /// The strides of a row-major tensor, in elements.

@@ -1,6 +1,7 @@
 #include "jit/graph/weight.h"
 
 #include "runtime/counters.h"
+#include "runtime/fork_safety.h"
 
 namespace jitney::jit {
 namespace {
@@ -52,7 +53,7 @@ class Registry {
   }
 
  private:
-  std::mutex mutex_;
+  std::mutex& mutex_ = runtime::fork_safe_mutex();
   std::unordered_map<cache::Hash, std::weak_ptr<Weight>> weights_;
   size_t sweep_at_ = 0;
 };

@@ -92,12 +92,11 @@ void fold_constants(Ir& ir, const runtime::Settings&) {
     if (node.is<prim::MatMul>() || node.is<prim::Conv>()) needs[ir.base_of(node.inputs[1])] = Need::weight;
   }
 
-  rewrite(ir, [&](NodeId id, NodeId original) {
-    if (needs[original] != Need::folded) return id;
+  for (NodeId id = 0; id < count; ++id) {
+    if (needs[id] != Need::folded) continue;
     // An evaluator for each, so that intermediates the size of a weight do not pile up.
-    return ir.constant(
-        Weight::derive(folds[original].recipe, [&] { return Evaluator(ir).evaluate(original); }));
-  });
+    ir.settle(id, Weight::derive(folds[id].recipe, [&] { return Evaluator(ir).evaluate(id); }));
+  }
 }
 
 }  // namespace jitney::jit

@@ -9,8 +9,9 @@ namespace {
 
 // With fewer channels, as in a photograph, runs along x are longer than runs along the channels.
 constexpr int64_t fewest_channels_last = 8;
-// The depthwise kernel unrolls a row of the window.
-constexpr int64_t widest_depthwise_window = 64;
+// The depthwise kernel unrolls the window, and carries a sum for each column that the window spans.
+constexpr int64_t most_depthwise_taps = 128;
+constexpr int64_t widest_depthwise_span = 32;
 // Winograd's kernel reads whole vectors of channels, at any CPU level.
 constexpr int64_t widest_vector = 16;
 
@@ -49,8 +50,9 @@ class Convolution {
 
   bool fits_depthwise_kernel() const {
     return is_depthwise() && filters_ == 1 && spatial_ <= 2 && node_.dtype() == f32 &&
-           is_plain_weight(ir_, w_) && window_.back() <= widest_depthwise_window &&
-           conv_.strides.back() <= widest_depthwise_window && conv_.dilations.back() <= mib;
+           is_plain_weight(ir_, w_) && ir_[w_].elements / window_[0] <= most_depthwise_taps && conv_.strides.back() <= widest_depthwise_span &&
+           conv_.dilations.back() <= widest_depthwise_span &&
+           (window_.back() - 1) * conv_.dilations.back() < widest_depthwise_span * conv_.strides.back();
   }
 
   /// A convolution along one axis becomes one over an image that is one row high.
@@ -187,7 +189,7 @@ int winograd_patch(const Ir& ir, const Node& conv) {
 }
 
 void lower_convolutions(Ir& ir, const runtime::Settings& settings) {
-  rewrite(ir, [&](NodeId id, NodeId) {
+  rewrite(ir, [&](NodeId id) {
     if (!ir[id].is<prim::Conv>()) return id;
     if (is_enabled(settings, optional_stage::winograd) && winograd_patch(ir, ir[id]) != 0) return id;
     Convolution conv(ir, id);

@@ -41,7 +41,7 @@ void run_passes(Ir& ir, const runtime::Settings& settings) {
   }
 }
 
-void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
+void rewrite(Ir& ir, const std::function<NodeId(NodeId)>& rule) {
   const std::vector<int32_t> uses = ir.count_uses();
   std::vector<NodeId> replacement(uses.size());
   for (NodeId original = 0; original < static_cast<NodeId>(uses.size()); ++original) {
@@ -56,7 +56,7 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
       id = view != nullptr ? ir.view(inputs[0], node.shape(), view->strides, view->offset)
                            : ir.intern(node.primitive, node.type, std::move(inputs));
     }
-    replacement[original] = rule(id, original);
+    replacement[original] = rule(id);
   }
   for (NodeId& output : ir.outputs) output = replacement[output];
 }
@@ -69,7 +69,7 @@ std::vector<std::string> pass_names() {
   for (const jit::Pass& pass : jit::passes) {
     if (pass.optional) names.emplace_back(pass.name);
   }
-  for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::reuse_memory})
+  for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::bands, stage::reuse_memory})
     names.emplace_back(name);
   return names;
 }

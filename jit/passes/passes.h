@@ -13,6 +13,7 @@ namespace optional_stage {
 inline constexpr std::string_view winograd = "winograd";
 inline constexpr std::string_view fuse = "fuse";
 inline constexpr std::string_view fuse_attention = "fuse_attention";
+inline constexpr std::string_view bands = "bands";
 inline constexpr std::string_view reuse_memory = "reuse_memory";
 }  // namespace optional_stage
 
@@ -22,8 +23,8 @@ bool is_enabled(const runtime::Settings& settings, std::string_view stage);
 void run_passes(Ir& ir, const runtime::Settings& settings);
 
 /// Visits the live nodes in order and puts what `rule` gives in each one's place. The rule sees the node over
-/// its rewritten inputs (`id`), and as it was (`original`).
-void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& rule);
+/// its rewritten inputs.
+void rewrite(Ir& ir, const std::function<NodeId(NodeId)>& rule);
 
 /// Work on weights alone becomes a weight, which all plans share.
 void fold_constants(Ir& ir, const runtime::Settings& settings);

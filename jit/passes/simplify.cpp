@@ -84,7 +84,7 @@ NodeId multiply_by_row_reciprocal(Ir& ir, NodeId id) {
 }  // namespace
 
 void simplify(Ir& ir, const runtime::Settings&) {
-  rewrite(ir, [&](NodeId id, NodeId) {
+  rewrite(ir, [&](NodeId id) {
     const Node& node = ir[id];
     if (!node.is<prim::Map>() || !is_float(node.dtype())) return id;
     const ScalarOp op = node.as<prim::Map>()->op;

@@ -23,7 +23,7 @@ NodeId reduce_in_pieces(Ir& ir, ScalarOp op, NodeId x) {
 }  // namespace
 
 void split_reductions(Ir& ir, const runtime::Settings&) {
-  rewrite(ir, [&](NodeId id, NodeId) {
+  rewrite(ir, [&](NodeId id) {
     const auto* reduce = ir[id].as<prim::Reduce>();
     return reduce != nullptr ? reduce_in_pieces(ir, reduce->op, ir[id].inputs[0]) : id;
   });

@@ -48,6 +48,12 @@ struct Block {
   bool released = false;
 };
 
+/// The steps of a band run at the same time.
+size_t last_of_band(const PlanDraft& draft, size_t index) {
+  while (draft.steps[index].step.band.is_producer) ++index;
+  return index;
+}
+
 /// The block of an operand that dies in this step, which reads it nowhere but where it writes.
 Block* block_to_overwrite(const StepDraft& step, size_t index, std::vector<Block>& blocks) {
   const std::vector<BufferRef>& buffers = step.step.buffers;
@@ -74,18 +80,19 @@ void place_blocks(PlanDraft& draft, bool reuse) {
     const StepDraft& step = draft.steps[index];
     for (const BufferRef& buffer : step.step.buffers) {
       if (buffer.space != Space::arena) continue;
-      blocks[buffer.index].last_step = index;
+      blocks[buffer.index].last_step = last_of_band(draft, index);
       if (&buffer == &step.step.buffers[step.result]) ++blocks[buffer.index].writers;
     }
   }
 
   Arena arena;
+  std::vector<Block*> in_use;
   for (size_t index = 0; index < draft.steps.size(); ++index) {
     StepDraft& step = draft.steps[index];
     const BufferRef& result = step.step.buffers[step.result];
     if (result.space == Space::arena && blocks[result.index].offset < 0) {
       Block& block = blocks[result.index];
-      Block* donor = reuse ? block_to_overwrite(step, index, blocks) : nullptr;
+      Block* donor = reuse && step.step.band.producers == 0 ? block_to_overwrite(step, index, blocks) : nullptr;
       block.offset = donor != nullptr ? donor->offset : arena.take(block.bytes);
       if (donor != nullptr) donor->released = true;
     }
@@ -93,10 +100,15 @@ void place_blocks(PlanDraft& draft, bool reuse) {
       if (buffer.space != Space::arena) continue;
       Block& block = blocks[buffer.index];
       buffer = {Space::arena, 0, block.offset + buffer.offset};
-      if (reuse && block.last_step == index && !std::exchange(block.released, true)) {
-        arena.give_back(block.offset, block.bytes);
+      in_use.push_back(&block);
+    }
+    if (step.step.band.is_producer) continue;
+    for (Block* block : in_use) {
+      if (reuse && block->last_step == index && !std::exchange(block->released, true)) {
+        arena.give_back(block->offset, block->bytes);
       }
     }
+    in_use.clear();
   }
   draft.plan.arena_bytes = arena.size();
 }

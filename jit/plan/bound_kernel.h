@@ -19,7 +19,7 @@ class BoundKernel {
   Shape order_following(std::optional<FormId> guide) const;
   /// Makes the kernel write `buffer`, which has the root's shape.
   void bind_result(const Buffer& buffer);
-  FormId result_address() const { return result_.address; }
+  const Operand& result_operand() const { return result_; }
 
   /// Merges the loops that the expression, the result and `others` allow.
   void merge_loops(std::vector<FormId> others);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,21 @@ struct Buffer {
   Shape strides = {};
 };
 
+/// How a step maps pixels to pixels, for one that can run on a band of an image's rows.
+struct PixelMap {
+  int64_t input_pixels = 0;
+  int64_t output_pixels = 0;
+  /// 0 for a side that is not dense.
+  int64_t input_pixel_bytes = 0;
+  int64_t output_pixel_bytes = 0;
+};
+
+/// A step's packed weights: its buffer, and the bytes between the places where its threads start to read.
+struct WeightStream {
+  int32_t buffer = 0;
+  int64_t share_bytes = 0;
+};
+
 /// A step whose kernel is still a spec, and whose arena buffers still name their blocks.
 class StepDraft {
  public:
@@ -27,6 +43,8 @@ class StepDraft {
 
   /// An integer that is passed at launch, unless everything is baked.
   kernels::Int pass(int64_t value);
+  int64_t get(const kernels::Int& integer) const { return integer.is_baked() ? integer.value : step.integers[integer.slot]; }
+  void set(kernels::Int& integer, int64_t value) { (integer.is_baked() ? integer.value : step.integers[integer.slot]) = value; }
   std::vector<kernels::Int> pass_all(const Shape& values, const Shape& positions);
   /// Integers that the kernel indexes, and which are therefore always passed. Gives the slot of the first.
   kernels::Int pass_list(std::span<const int64_t> values);
@@ -40,6 +58,8 @@ class StepDraft {
   /// The buffer written, and those that are read at just the same addresses and may give it their memory.
   int32_t result = 0;
   std::vector<int32_t> overwritable;
+  std::optional<WeightStream> weights;
+  std::optional<PixelMap> pixels;
 
  private:
   bool bakes_everything_;

@@ -13,6 +13,15 @@ namespace {
 
 using kernels::ContractionSpec;
 
+Walk walk_of(const Domain& domain, FormId form, Role role) {
+  Walk walk;
+  for (int64_t loop : domain.loops_of(role)) {
+    walk.extents.push_back(domain.extents()[loop]);
+    walk.steps.push_back(domain[form].steps[loop]);
+  }
+  return walk;
+}
+
 /// How to pack the right operand, if it is a view of a weight that repeats nothing.
 std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t panel_width) {
   if (!ir[ir.base_of(right)].is<prim::Constant>()) return std::nullopt;
@@ -30,51 +39,63 @@ std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t pan
   }
   if (std::ranges::count(domain[*position].steps, 0) > 0) return std::nullopt;
   domain.merge(std::array{*position});
-  const auto walk = [&](Role role) {
-    Walk found;
-    for (int64_t loop : domain.loops_of(role)) {
-      found.extents.push_back(domain.extents()[loop]);
-      found.steps.push_back(domain[*position].steps[loop]);
-    }
-    return found;
-  };
+  const auto walk = [&](Role role) { return walk_of(domain, *position, role); };
   return PanelLayout{
       domain[*position].offset, walk(Role::batch), walk(Role::depth),
       walk(Role::column),       panel_width,       domain.enumerates(*position, ir[right].elements)};
 }
 
-/// Cuts the depth into runs and blocks, and lists them among the launch integers. Gives the depth of a block.
-int64_t list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft,
-                  ContractionSpec& spec) {
-  Shape outer = domain.loops_of(Role::depth);
-  const int64_t length = domain.extents()[outer.back()];
-  const int64_t step = domain[left].steps[outer.back()];
-  outer.pop_back();
-  const int64_t piece = std::min(length, round_up(ceil_div(length, ceil_div(length, deepest_block)), 16));
-  const int64_t count = domain.points(Role::depth) / length;
+/// Cuts the depth into runs and blocks, and lists them among the launch integers.
+void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft, ContractionSpec& spec) {
+  // Starting a run costs about as much as two steps of it.
+  constexpr int64_t shortest_run = 16;
+  Walk outer = walk_of(domain, left, Role::depth);
+  int64_t length = outer.extents.back();
+  int64_t step = outer.steps.back();
+  spec.lists_steps = outer.extents.size() > 1 && length < shortest_run;
+  const std::vector<int64_t> listed_steps = spec.lists_steps ? offsets_of(outer) : std::vector<int64_t>();
+  if (spec.lists_steps) {
+    length = std::exchange(outer, {}).extents.elements();
+    step = 0;
+  } else {
+    outer.extents.pop_back();
+    outer.steps.pop_back();
+  }
 
+  const int64_t piece = std::min(length, round_up(ceil_div(length, ceil_div(length, deepest_block)), shortest_run));
   std::vector<int64_t> runs;
-  for (int64_t index = 0; index < count; ++index) {
-    int64_t offset = 0;
-    int64_t rest = index;
-    for (size_t i = outer.size(); i-- > 0; rest /= domain.extents()[outer[i]]) {
-      offset += rest % domain.extents()[outer[i]] * domain[left].steps[outer[i]];
-    }
+  int64_t first_row = 0;
+  for (int64_t offset : offsets_of(outer)) {
     for (int64_t start = 0; start < length; start += piece) {
-      runs.insert(runs.end(),
-                  {offset + start * step, index * length + start, std::min(piece, length - start)});
+      runs.insert(runs.end(), {offset + start * step, first_row + start, std::min(piece, length - start)});
     }
+    first_row += length;
   }
   const auto run_count = static_cast<int64_t>(runs.size() / 3);
-  const int64_t per_block =
-      ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
+  const int64_t per_block = ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
   spec.whole_runs = spec.prepacked && length % kernels::depth_unroll == 0;
   spec.runs = draft.pass(run_count);
   spec.runs_per_block = draft.pass(per_block);
   spec.block_depth = draft.pass(per_block * piece);
-  // Last, so that the slots before it do not depend on its length.
+  // Last, so that the slots before them do not depend on their length.
   spec.first_run = draft.pass_list(runs);
-  return per_block * piece;
+  draft.pass_list(listed_steps);
+}
+
+/// Describes a product's rows as pixels, so that it can run in a band.
+PixelMap pixels_of(const Domain& domain, const Operand& left, const Operand& result) {
+  const auto dense_bytes = [&](const Operand& operand, Role inner) -> int64_t {
+ int64_t expected = 1;
+for (Role role : {inner, Role::row}) {
+      const Walk walk = walk_of(domain, operand.address, role);
+      for (size_t i = walk.extents.size(); i-- > 0; expected *= walk.extents[i]) {
+        if (walk.steps[i] != expected) return 0;
+      }
+    }
+    return domain.points(inner) * size_of(operand.buffer.dtype);
+  };
+  const int64_t rows = domain.points(Role::row);
+  return {rows, rows, dense_bytes(left, Role::depth), dense_bytes(result, Role::column)};
 }
 
 struct Problem {
@@ -218,10 +239,20 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   spec.rows_per_task = draft.pass(blocking.rows_per_task);
   spec.panels_per_task = draft.pass(blocking.panels_per_task);
   spec.rows_outermost = draft.pass(blocking.rows_outermost ? 1 : 0);
+  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) * ceil_div(panels, blocking.panels_per_task);
+  if (spec.prepacked) {
+    const int threads = planner.settings.threads;
+    spec.tile.prefetches = tune("T_PF", kernels::prefetches_for(planner.target, spec.tile, problem.rows));
+    spec.tasks_per_share = draft.pass(ceil_div(draft.step.tasks, threads));
+    // Until a later step's weights take their place.
+    spec.following = draft.access(right, {}).buffer;
+    spec.following_slot = static_cast<int32_t>(draft.pass_list(std::array<int64_t, 1>{}).value);
+    const int64_t panel_bytes = depth * width * size_of(right.dtype);
+    draft.weights = {spec.right.buffer, blocking.rows_outermost ? 0 : problem.matrices * panels / threads * panel_bytes};
+  }
+  if (problem.matrices == 1 && blocking.deepest_block == depth) draft.pixels = pixels_of(domain, left, bound.result_operand());
   list_runs(domain, left.address, blocking.deepest_block, draft, spec);
 
-  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) *
-                     ceil_div(panels, blocking.panels_per_task);
   draft.step.flops = 2.0 * static_cast<double>(product.elements) * static_cast<double>(depth);
   draft.step.bytes +=
       static_cast<double>(ir[ir.base_of(product.inputs[0])].type.bytes() + right_node.type.bytes());

@@ -34,6 +34,15 @@ bool arrange_image_loops(BoundKernel& bound, FormId position, const Shape& shape
   return true;
 }
 
+/// Whether these steps of the image loops leave no gap in an image of this shape.
+bool is_dense(const Shape& steps, const Shape& shape) {
+  int64_t expected = 1;
+  for (size_t loop = steps.size(); loop-- > 0; expected *= shape[channels_last[loop]]) {
+    if (shape[channels_last[loop]] > 1 && steps[loop] != expected) return false;
+  }
+  return true;
+}
+
 std::shared_ptr<Weight> weight_of(const Ir& ir, const Node& conv) {
   return ir[ir.base_of(conv.inputs[1])].as<prim::Constant>()->weight;
 }
@@ -50,10 +59,11 @@ void finish_depthwise(Planner& planner, const Node& conv, kernels::ImageSpec ima
   image.weights = draft.access(planner.packed(weight, weight->type().dtype, pack), {});
   draft.spec = kernels::DepthwiseSpec{.image = std::move(image),
                                       .whole_vectors = window[0] % lanes == 0,
-                                      .window_height = draft.pass(window[2]),
+                                      
                                       .stride_y = draft.pass(geometry.strides[0]),
                                       .dilation_y = draft.pass(geometry.dilations[0]),
-                                      .window_width = static_cast<int32_t>(window[3]),
+                                      .window_height = static_cast<int32_t>(window[2]),
+.window_width = static_cast<int32_t>(window[3]),
                                       .stride_x = static_cast<int32_t>(geometry.strides[1]),
                                       .dilation_x = static_cast<int32_t>(geometry.dilations[1])};
   draft.step.tasks = conv.shape()[0] * conv.shape()[2];
@@ -64,7 +74,7 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   const int64_t filters = shape[1];
   const int64_t channels = planner.ir[conv.inputs[0]].shape()[1];
   const int patch = winograd_patch(planner.ir, conv);
-  const kernels::Tile tile = kernels::choose_tile(planner.target, f32, filters);
+  kernels::Tile tile = kernels::choose_tile(planner.target, f32, filters);
   const int64_t width = kernels::panel_width(planner.target, f32, tile);
   const auto weight = weight_of(planner.ir, conv);
   const auto pack = [=](int threads) { return pack_winograd(*weight, filters, patch, width, threads); };
@@ -79,9 +89,11 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   int64_t blocks = ceil_div(patches, most_patches);
   if (blocks > 1) blocks = round_up(blocks, threads);
   const int64_t per_task = ceil_div(patches, blocks);
+  tile.prefetches = tune("T_WPF", kernels::prefetches_for(planner.target, tile, per_task));
   blocks = ceil_div(patches, per_task);
   const int64_t panels = ceil_div(filters, width);
   const int64_t panels_per_task = ceil_div(panels, ceil_div(threads, blocks));
+  draft.weights = {image.weights.buffer, blocks > 1 ? 0 : panels_per_task * (patch + 2) * (patch + 2) * channels * width * 4};
   draft.spec = kernels::WinogradSpec{.image = std::move(image),
                                      .patch = patch,
                                      .tile = tile,
@@ -110,7 +122,9 @@ bool lower_convolution(Planner& planner, FusedKernel kernel) {
   if (!arrange_image_loops(bound, anchor.position, shape)) return false;
 
   Buffer input = planner.strided(conv.inputs[0]);
-  if (input.strides[1] != 1) input = planner.copy(conv.inputs[0], channels_last);
+  // The depthwise kernel keeps a row of zeros with the input's own step between pixels.
+  constexpr int64_t sparsest_pixels = 16;
+  if (input.strides[1] != 1 || input.strides[3] < 0 || input.strides[3] > sparsest_pixels * input_shape[1]) input = planner.copy(conv.inputs[0], channels_last);
   Affine input_steps;
   for (int64_t axis : channels_last) input_steps.steps.push_back(input.strides[axis]);
 
@@ -126,6 +140,12 @@ bool lower_convolution(Planner& planner, FusedKernel kernel) {
                            .input = draft.access(input, input_steps),
                            .epilogue = bound.expression(draft),
                            .result = bound.result(draft)};
+  if (depthwise) {
+    const Shape& result_steps = bound.domain[bound.result_operand().address].steps;
+    draft.pixels = {ir[conv.inputs[0]].elements / shape[1], conv.elements / shape[1],
+                    is_dense(input_steps.steps, input_shape) ? shape[1] * 4 : 0,
+                    is_dense(result_steps, shape) ? shape[1] * size_of(image.result.dtype) : 0};
+  }
   (depthwise ? finish_depthwise : finish_winograd)(planner, conv, std::move(image), draft);
   const Node& weights = ir[conv.inputs[1]];
   draft.step.flops = 2.0 * static_cast<double>(conv.elements) * static_cast<double>(weights.elements) /

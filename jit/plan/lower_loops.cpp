@@ -47,7 +47,7 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
   const int wanted = planner.fused.wanted_inner_axis[kernel.root];
   if (wanted >= 0) order = with_innermost(order, wanted);
   bound.bind_result(result ? *result : planner.result_of(kernel, order));
-  domain.sort(bound.result_address());
+  domain.sort(bound.result_operand().address);
   bound.merge_loops({});
 
   const bool scans =

@@ -113,17 +113,34 @@ class Lowering {
   std::unordered_map<NodeId, size_t> kernel_of_;
 };
 
+/// Each product's last panels fetch the first ones of the next step that has weights.
+void chain_weights(PlanDraft& draft) {
+  const StepDraft* following = nullptr;
+  for (size_t index = draft.steps.size(); index-- > 0;) {
+    StepDraft& step = draft.steps[index];
+    if (!step.weights) continue;
+    const auto* spec = std::get_if<kernels::ContractionSpec>(&step.spec);
+    if (spec != nullptr && following != nullptr) {
+      step.step.buffers[spec->following] = following->step.buffers[following->weights->buffer];
+      step.step.integers[spec->following_slot] = following->weights->share_bytes;
+    }
+    following = &step;
+  }
+}
+
 void share_out(PlanDraft& draft, int threads) {
   double shared_cycles = 0;
   for (StepDraft& step : draft.steps) {
     auto chunks =
         static_cast<int64_t>(std::min(step.cycles / least_chunk_cycles, 1.0 * threads * chunks_per_thread));
     chunks = std::max(chunks, static_cast<int64_t>(std::min(step.cycles / most_chunk_cycles, 1e6)));
+    // Each chunk of a band computes its producers' first rows again.
+    if (step.step.band.producers > 0) chunks = std::min<int64_t>(chunks, threads * tune("T_BCH", 1) * (step.step.tasks / step.step.band.height));
     if (chunks > threads) chunks -= chunks % threads;
     // Chunks of unequal numbers of tasks even out only if they are many.
     if (step.step.tasks < 2 * chunks && chunks >= threads) chunks = step.step.tasks;
     step.step.chunks = static_cast<int32_t>(std::clamp<int64_t>(chunks, 1, step.step.tasks));
-    if (step.step.chunks > 1) shared_cycles += step.cycles;
+    if (step.step.chunks > 1 && !step.step.band.is_producer) shared_cycles += step.cycles;
   }
   draft.plan.threads = static_cast<int>(std::min<double>(threads, 1 + shared_cycles / least_parallel_cycles));
 }
@@ -153,6 +170,8 @@ PlanDraft lower(Planner planner) {
   Lowering(planner).run();
   PlanDraft draft = planner.finish();
   for (NodeId output : ir.outputs) draft.plan.outputs.push_back(ir[output].type);
+  if (is_enabled(settings, optional_stage::bands)) form_bands(draft, planner.target, settings.threads);
+  if (tune("T_FOLLOW", 1)) chain_weights(draft);
   for (const StepDraft& step : draft.steps) {
     const int64_t scratch = kernels::scratch_bytes(step.spec, planner.target, step.step.integers);
     draft.plan.scratch_bytes = std::max(draft.plan.scratch_bytes, round_up(scratch, cache_line));

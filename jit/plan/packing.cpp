@@ -15,16 +15,6 @@ namespace {
 // A smaller weight is not worth waking a thread for; the plan's other weights keep them busy.
 constexpr int64_t smallest_shared_bytes = 16 * mib;
 
-std::vector<int64_t> offsets_of(const Walk& walk) {
-  std::vector<int64_t> offsets{0};
-  for (size_t loop = walk.extents.size(); loop-- > 0;) {
-    const size_t inner = offsets.size();
-    offsets.resize(inner * walk.extents[loop]);
-    for (size_t i = inner; i < offsets.size(); ++i) offsets[i] = offsets[i - inner] + walk.steps[loop];
-  }
-  return offsets;
-}
-
 Shape packed_shape(const PanelLayout& layout) {
   return {layout.matrices.extents.elements(), ceil_div(layout.columns.extents.elements(), layout.panel_width),
           layout.depth.extents.elements(), layout.panel_width};
@@ -113,6 +103,16 @@ void blend(const std::array<float, 3>& weights, const float* __restrict taps, in
 }
 
 }  // namespace
+
+std::vector<int64_t> offsets_of(const Walk& walk) {
+  std::vector<int64_t> offsets{0};
+  for (size_t loop = walk.extents.size(); loop-- > 0;) {
+    const size_t inner = offsets.size();
+    offsets.resize(inner * walk.extents[loop]);
+    for (size_t i = inner; i < offsets.size(); ++i) offsets[i] = offsets[i - inner] + walk.steps[loop];
+  }
+  return offsets;
+}
 
 Tensor pack_panels(Weight& weight, const PanelLayout& layout, int threads) {
   cache::Hasher key;

@@ -1,16 +1,19 @@
 #pragma once
 
-#include <memory>
+#include <vector>
 
 #include "jit/graph/weight.h"
 
 namespace jitney::jit {
 
-/// Nested loops through a weight's elements.
+/// Nested loops through a tensor's elements.
 struct Walk {
   Shape extents;
   Shape steps;
 };
+
+/// The offset of each point of the walk, in order.
+std::vector<int64_t> offsets_of(const Walk& walk);
 
 /// A weight seen as matrices, to be laid out as [matrix][panel][depth][column], the last panel filled with
 /// zeros.

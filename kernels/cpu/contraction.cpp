@@ -54,8 +54,13 @@ class ContractionWriter {
       row_count_ = at_most(rows - first_row_, rows_per_task);
       first_panel_ = select(by_rows, inner, outer) * panels_per_task;
       end_panel_ = at_most(first_panel_ + panels_per_task, panels);
-      next_task_panel_ = select(by_rows | equal(inner + 1, row_blocks), end_panel_, first_panel_);
-      next_task_panel_ = select(next_task_panel_ < panels, next_task_panel_, 0);
+      if (spec_.prepacked) {
+        const Reg panel = select(by_rows | equal(inner + 1, row_blocks), end_panel_, first_panel_);
+        const Reg share = task / b_.integer(spec_.tasks_per_share);
+        const Reg following = b_.offset(b_.buffer(spec_.following), share * b_.integer({0, spec_.following_slot}));
+        next_task_panel_ = select(equal((share + 1) * b_.integer(spec_.tasks_per_share), task + 1), following,
+                                  packed_panel(select(panel < panels, panel, 0), b_.index(0)));
+      }
       list_rows();
       b_.loop(0, runs_, runs_per_block_, [&](Reg first_run) {
         b_.loop(first_panel_, end_panel_, 1, [&](Reg panel) { write_block(first_run, panel); });
@@ -92,7 +97,7 @@ class ContractionWriter {
   }
 
   Reg run_field(Reg run, int field) {
-    return b_.integer_at(b_.integer(spec_.first_run) + run * integers_per_run + field);
+    return b_.read({}, b_.integer_place(b_.integer(spec_.first_run) + run * integers_per_run + field));
   }
 
   Reg packed_panel(Reg panel, Reg depth) {
@@ -141,6 +146,10 @@ class ContractionWriter {
         .sums_row_bytes = b_.index(row_bytes_),
         .resume = first_run > 0};
 
+    if (spec_.lists_steps) {
+      product.listed_steps = b_.integer_place(b_.integer(spec_.first_run) + runs_ * integers_per_run + first_depth);
+    }
+
     // With one block, all tiles share one place for their sums, which stays in L1.
     const Reg sums_row_bytes = select(runs_ > runs_per_block_, row_bytes_, 0);
     const Reg sums = b_.offset(b_.offset(b_.scratch(), scratch_layout(spec_, b_.target(), AtLaunch{b_}).sums),
@@ -153,7 +162,7 @@ class ContractionWriter {
       product.sums = b_.offset(sums, row * sums_row_bytes);
       if (spec_.prepacked) {
         const Reg next = select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
-                                select(is_last, packed_panel(next_task_panel_, b_.index(0)),
+                                select(is_last, next_task_panel_,
                                        packed_panel(first_panel_, end_depth)));
         prefetch_next_panel(product, next, width_ * size_of(spec_.right.dtype), depth, tile, tiles);
       }

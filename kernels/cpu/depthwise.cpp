@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/image.h"
 #include "kernels/expression.h"
@@ -6,83 +8,84 @@
 namespace jitney::kernels {
 namespace {
 
-// Neighbouring outputs share most of their loads. More of them would waste work on narrow images.
-constexpr int pixels_together = 4;
+// One vector of channels goes through this many rows before the next, so that shared input rows stay in L1.
+constexpr int rows_together = 8;
 
+/// Walks along a row with the filter in registers. Each input column is loaded once and added to all the
+/// outputs that it reaches; their sums are in flight together, and one is finished at each step.
 class DepthwiseWriter {
  public:
   DepthwiseWriter(Builder& b, const DepthwiseSpec& spec)
-      : b_(b), spec_(spec), image_(spec.image), vector_{f32, b.target().lanes()} {}
+      : b_(b),
+        spec_(spec),
+        image_(spec.image),
+        vector_{f32, b.target().lanes()},
+        in_flight_((spec.window_width - 1) * spec.dilation_x / spec.stride_x + 1),
+        pixel_bytes_(b.integer(spec.image.input.steps[x_loop]) * 4) {}
 
   void write() {
-    const Reg height = b_.integer(image_.height);
-    const Reg width = b_.integer(image_.width);
-    const Reg input_width = b_.integer(image_.input_width);
-    const Reg dilation = b_.integer(spec_.dilation_y);
-    b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
-      const Regs row = unravel(task, {height, height});
-      image_index_ = row[0];
-      y_ = row[1];
-      top_ = y_ * b_.integer(spec_.stride_y) - b_.integer(image_.pad_top);
-      first_tap_ = ceil_div(at_least(0 - top_, 0), dilation);
-      end_tap_ = at_most(ceil_div(at_least(b_.integer(image_.input_height) - top_, 0), dilation),
-                         b_.integer(spec_.window_height));
-      b_.loop(0, width, pixels_together, [&](Reg x) {
-        const Reg left = x * spec_.stride_x - b_.integer(image_.pad_left);
-        const Reg last_read = left + column_of(pixels_together - 1, spec_.window_width - 1);
-        const Reg interior = (left >= 0) & (last_read < input_width) & (x + pixels_together <= width);
-        const auto pixels = [&](bool at_edge) {
-          return [&, at_edge] {
-            write_pixels(x, left, at_edge);
-            return Regs{};
-          };
-        };
-        b_.branch(interior, pixels(false), pixels(true));
+    // Rows in the padding read these.
+    b_.loop(0, b_.integer(image_.input_width), 1,
+            [&](Reg x) { b_.store(b_.offset(b_.scratch(), x * pixel_bytes_), b_.number(vector_, 0)); });
+    const Reg channels = b_.integer(image_.channels);
+    const Regs rows{b_.end_task(), b_.integer(image_.height)};  // the first only has to exceed the last image
+    b_.loop(b_.first_task(), b_.end_task(), rows_together, [&](Reg first) {
+      const Regs start = unravel(first, rows);
+      b_.loop(0, channels, vector_.lanes, [&](Reg channel) {
+        mask_ = spec_.whole_vectors ? Reg() : first_lanes(channels - channel, vector_.lanes);
+        b_.loop(first, at_most(first + rows_together, b_.end_task()), 1, start, [&](Reg, const Regs& row) {
+          write_row(row[0], row[1], channel);
+          return next_index(row, rows);
+        });
       });
     });
   }
 
  private:
-  int column_of(int pixel, int tap) const { return pixel * spec_.stride_x + tap * spec_.dilation_x; }
+  Reg weight(Reg channel, int y, int x) {
+    const int64_t size = size_of(image_.weights.dtype);
+    const int taps = spec_.window_height * spec_.window_width;
+    const Reg filter = b_.offset(b_.buffer(image_.weights.buffer), channel * (taps * size));
+    const Reg place = b_.offset(filter, (y * spec_.window_width + x) * vector_.lanes * size);
+    return cast(b_.read(vector_.with(image_.weights.dtype), place), f32);
+  }
 
-  void write_pixels(Reg x, Reg left, bool at_edge) {
-    const Reg channels = b_.integer(image_.channels);
-    b_.loop(0, channels, vector_.lanes, [&](Reg channel) {
-      const Reg mask = spec_.whole_vectors ? Reg() : first_lanes(channels - channel, vector_.lanes);
-      const Regs sums = b_.loop_if_any(
-          first_tap_, end_tap_, 1, Regs(pixels_together, b_.number(vector_, 0)),
-          [&](Reg tap, const Regs& carried) { return add_row(tap, left, channel, mask, at_edge, carried); });
-      for (int pixel = 0; pixel < pixels_together; ++pixel) {
-        const Point point{{image_index_, y_, x + pixel, channel}, channel_loop, vector_.lanes, mask};
-        const auto finish = [&] { finish_point(b_, image_.epilogue, image_.result, point, sums[pixel]); };
-        if (at_edge && pixel > 0) {
-          b_.when(x + pixel < b_.integer(image_.width), finish);
-        } else {
-          finish();
-        }
+  void write_row(Reg image, Reg y, Reg channel) {
+    Regs lines;
+    Regs filter;
+    for (int tap = 0; tap < spec_.window_height; ++tap) {
+      const Reg line = y * b_.integer(spec_.stride_y) + (b_.integer(spec_.dilation_y) * tap - b_.integer(image_.pad_top));
+      const Reg address = address_of(b_, image_.input, {image, line, Reg(), channel});
+      lines.push_back(select(is_within(line, b_.integer(image_.input_height)), address, b_.scratch()));
+      for (int x = 0; x < spec_.window_width; ++x) filter.push_back(weight(channel, tap, x));
+    }
+    const Reg zero = b_.number(vector_, 0);
+    // Counts the output that the step finishes, which is negative while the first sums fill.
+    b_.loop(1 - in_flight_, b_.integer(image_.width), 1, Regs(in_flight_ - 1, zero), [&](Reg x, Regs sums) {
+      sums.insert(sums.begin(), zero);
+      for (int phase = 0; phase < spec_.stride_x; ++phase) {
+        const Reg column = x * spec_.stride_x + ((in_flight_ - 1) * spec_.stride_x + phase - b_.integer(image_.pad_left));
+        sums = b_.branch(
+            is_within(column, b_.integer(image_.input_width)),
+            [&] { return add_column(lines, filter, column, phase, sums); }, [&] { return sums; });
       }
+      b_.when(x >= 0, [&] {
+        finish_point(b_, image_.epilogue, image_.result, {{image, y, x, channel}, channel_loop, vector_.lanes, mask_},
+                     sums.back());
+      });
+      sums.pop_back();
+      return sums;
     });
   }
 
-  /// Adds one row of the window to every pixel's sum.
-  Regs add_row(Reg tap_y, Reg left, Reg channel, Reg mask, bool at_edge, Regs sums) {
-    const int64_t weight_size = size_of(image_.weights.dtype);
-    const Reg weight_rows = channel * b_.integer(spec_.window_height) + tap_y * vector_.lanes;
-    const Reg weights =
-        b_.offset(b_.buffer(image_.weights.buffer), weight_rows * (spec_.window_width * weight_size));
-    const Reg y = top_ + tap_y * b_.integer(spec_.dilation_y);
-    const Reg pixel_bytes = b_.integer(image_.input.steps[x_loop]) * 4;
-    const Reg row = address_of(b_, image_.input, {image_index_, y, at_edge ? Reg() : left, channel});
-    const auto input_at = [&](int column) {
-      if (!at_edge) return b_.read(vector_, b_.offset(row, pixel_bytes * column), mask);
-      const Padded padded = pad_position(left + column, b_.integer(image_.input_width));
-      return zero_unless(padded.inside, b_.read(vector_, b_.offset(row, padded.nearest * pixel_bytes), mask));
-    };
-    for (int tap = 0; tap < spec_.window_width; ++tap) {
-      const Reg place = b_.offset(weights, tap * vector_.lanes * weight_size);
-      const Reg weight = cast(b_.read(vector_.with(image_.weights.dtype), place), f32);
-      for (int pixel = 0; pixel < pixels_together; ++pixel) {
-        sums[pixel] = mul_add(input_at(column_of(pixel, tap)), weight, sums[pixel]);
+  /// sums[i] belongs to the output that started i steps ago.
+  Regs add_column(const Regs& lines, const Regs& filter, Reg column, int phase, Regs sums) {
+    for (int y = 0; y < spec_.window_height; ++y) {
+      for (int x = 0; x < spec_.window_width; ++x) {
+        const auto [age, remainder] = std::div(x * spec_.dilation_x, spec_.stride_x);
+        if (remainder != phase) continue;
+        const Reg input = b_.read(vector_, b_.offset(lines[y], column * pixel_bytes_), mask_);
+        sums[age] = mul_add(input, filter[y * spec_.window_width + x], sums[age]);
       }
     }
     return sums;
@@ -92,17 +95,17 @@ class DepthwiseWriter {
   const DepthwiseSpec& spec_;
   const ImageSpec& image_;
   Type vector_;
-
-  // The output row in hand, and the rows of its window that lie inside the input.
-  Reg image_index_;
-  Reg y_;
-  Reg top_;
-  Reg first_tap_;
-  Reg end_tap_;
+  int in_flight_;
+  Reg pixel_bytes_;
+  Reg mask_;
 };
 
 }  // namespace
 
 void write_kernel(Builder& b, const DepthwiseSpec& spec) { DepthwiseWriter(b, spec).write(); }
+
+int64_t scratch_of(const DepthwiseSpec& spec, const CpuTarget& target, AtPlanning get) {
+  return get(spec.image.input_width) * get(spec.image.input.steps[x_loop]) * 4 + target.vector_bytes;
+}
 
 }  // namespace jitney::kernels

@@ -27,6 +27,7 @@ void write_kernel(Builder& b, const WinogradSpec& spec);
 int64_t scratch_of(const LoopsSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const ContractionSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const AttentionSpec& spec, const CpuTarget& target, AtPlanning get);
+int64_t scratch_of(const DepthwiseSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const WinogradSpec& spec, const CpuTarget& target, AtPlanning get);
 
 Regs integers_of(Builder& b, const std::vector<Int>& values);

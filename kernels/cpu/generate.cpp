@@ -25,8 +25,6 @@ int64_t scratch_of(const PeakSpec&, const CpuTarget& target, AtPlanning) {
   return peak_sums * target.vector_bytes;
 }
 
-int64_t scratch_of(const DepthwiseSpec&, const CpuTarget&, AtPlanning) { return 0; }
-
 }  // namespace
 
 Regs integers_of(Builder& b, const std::vector<Int>& values) {

@@ -1,6 +1,7 @@
 #include "kernels/cpu/tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <span>
 
@@ -61,8 +62,9 @@ class TileWriter {
     state.push_back(p_.prefetch ? b_.offset(p_.prefetch, run.first_row * p_.prefetch_step) : b_.scratch());
     Regs rows = rows_;
     for (Reg& row : rows) row = b_.offset(row, run.left_bytes);
+    const Reg listed = p_.listed_steps ? b_.offset(p_.listed_steps, run.first_row * 8) : Reg();
     const auto steps = [&](int count) {
-      return [&, count](Reg k, const Regs& carried) { return add_steps(rows, k, count, carried); };
+      return [&, count](Reg k, const Regs& carried) { return add_steps(rows, listed, k, count, carried); };
     };
     if (height_ < p_.tile.rows) {
       state = b_.loop(0, run.length, 1, state, steps(1));
@@ -78,7 +80,7 @@ class TileWriter {
   }
 
   /// `state` is the sums, the panel's row, and the address to prefetch.
-  Regs add_steps(const Regs& rows, Reg k, int count, Regs state) {
+  Regs add_steps(const Regs& rows, Reg listed, Reg k, int count, Regs state) {
     Reg& panel = state[state.size() - 2];
     Reg& ahead = state.back();
     const int vectors = p_.tile.vectors;
@@ -88,21 +90,29 @@ class TileWriter {
         const Reg address = b_.offset(panel, (step * vectors + v) * panel_vector_bytes());
         right.push_back(cast(b_.load(vector_.with(p_.panel_dtype), address), p_.dtype));
       }
+      const Reg moved = listed ? b_.load({}, b_.offset(b_.offset(listed, k * 8), step * 8)) * size_of(p_.dtype)
+                               : k * p_.left_step_bytes;
       for (int row = 0; row < height_; ++row) {
-        const Reg address =
-            b_.offset(b_.offset(rows[row], k * p_.left_step_bytes), p_.left_step_bytes * step);
+        const Reg address = b_.offset(b_.offset(rows[row], moved), p_.left_step_bytes * (listed ? 0 : step));
         const Reg left = b_.splat(b_.load({p_.dtype}, address), vector_.lanes);
         for (int v = 0; v < vectors; ++v) {
           state[row * vectors + v] = mul_add(left, right[v], state[row * vectors + v]);
         }
       }
-      if (p_.prefetch && step % 2 == 0) {
-        b_.prefetch(ahead, 2);
-        ahead = b_.offset(ahead, p_.prefetch_step * std::min(count, 2));
-      }
+      if (p_.prefetch) prefetch(ahead, step, count);
     }
     panel = b_.offset(panel, count * panel_row_bytes());
     return state;
+  }
+
+  /// A single step fetches its share too, or at least one line.
+  void prefetch(Reg& ahead, int step, int count) {
+    const int lines = std::max(1, p_.tile.prefetches * count / depth_unroll);
+    const Reg distance = (p_.prefetch_step * count) >> std::countr_zero(static_cast<unsigned>(lines));
+    for (int64_t line = ceil_div(lines * step, count); line < ceil_div(lines * (step + 1), count); ++line) {
+      b_.prefetch(ahead, 2);
+      ahead = b_.offset(ahead, distance);
+    }
   }
 
   Builder& b_;
@@ -169,10 +179,18 @@ void multiply_tile(Builder& b, const TileProduct& product) {
   multiply_at_height(b, product, product.tile.rows);
 }
 
+int prefetches_for(const CpuTarget& target, const Tile& tile, int64_t rows) {
+  // Only two classes, because each is a kernel of its own. With fewer rows, memory sets the pace.
+  constexpr int64_t fewest_rows = 48;
+  const int64_t lines = ceil_div(int64_t{depth_unroll} * tile.vectors * target.vector_bytes, cache_line);
+  const int64_t tiles = rows < fewest_rows ? 2 : fewest_rows / tile.rows;
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(ceil_div(lines, tiles))));
+}
+
 void prefetch_next_panel(TileProduct& product, Reg next, int64_t panel_row_bytes, Reg depth, Reg tile_index,
                          Reg tiles) {
-  // One prefetch for two steps can cover no more than half a line a step; the hardware follows on from there.
-  product.prefetch_step = at_most(ceil_div(next.builder->index(panel_row_bytes), tiles), cache_line / 2);
+  const int64_t most_bytes = product.tile.prefetches * cache_line / depth_unroll;
+  product.prefetch_step = at_most(ceil_div(next.builder->index(panel_row_bytes), tiles), most_bytes);
   product.prefetch = next.builder->offset(next, tile_index * (depth * product.prefetch_step));
 }
 

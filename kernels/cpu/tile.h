@@ -34,6 +34,8 @@ struct TileProduct {
   Reg rows;
   std::function<Reg(Reg row)> left_row;
   Reg left_step_bytes;
+  /// If there is one, it lists the offset in elements of each step of the depth, in place of a stride.
+  Reg listed_steps = {};
   Reg panel;
   DType panel_dtype = f32;
 
@@ -56,6 +58,9 @@ struct TileProduct {
 };
 
 void multiply_tile(Builder& b, const TileProduct& product);
+
+/// The `prefetches` with which the tiles over `rows` rows fetch all of the next panel.
+int prefetches_for(const CpuTarget& target, const Tile& tile, int64_t rows);
 
 /// Spreads the fetching of the next `panel_row_bytes`-wide panel, at `next`, over the tiles of this one.
 void prefetch_next_panel(TileProduct& product, Reg next, int64_t panel_row_bytes, Reg depth, Reg tile_index,

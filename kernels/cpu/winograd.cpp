@@ -32,29 +32,29 @@ Regs transform_output(const Regs& m) {
           mul_add(sum_at_2, 4.0, sum_at_1), mul_add(difference_at_2, 8.0, difference_at_1) + m[5]};
 }
 
-/// Transforms a square of `side` values along x and then along y, and hands each result to `put`.
+/// Transforms a square of `side` values along y and then along x, and hands the results to `put` row by row.
 void transform_square(int side, Regs (*transform)(const Regs&), const std::function<Reg(int y, int x)>& get,
                       const std::function<void(int y, int x, Reg)>& put) {
-  std::vector<Regs> rows(side);
-  for (int y = 0; y < side; ++y) {
-    for (int x = 0; x < side; ++x) rows[y].push_back(get(y, x));
-    rows[y] = transform(rows[y]);
+  std::vector<Regs> columns(side);
+  for (int x = 0; x < side; ++x) {
+    for (int y = 0; y < side; ++y) columns[x].push_back(get(y, x));
+    columns[x] = transform(columns[x]);
   }
-  for (size_t x = 0; x < rows[0].size(); ++x) {
-    Regs column;
-    for (const Regs& row : rows) column.push_back(row[x]);
-    column = transform(column);
-    for (size_t y = 0; y < column.size(); ++y) put(static_cast<int>(y), static_cast<int>(x), column[y]);
+  for (size_t y = 0; y < columns[0].size(); ++y) {
+    Regs row;
+    for (const Regs& column : columns) row.push_back(column[y]);
+    row = transform(row);
+    for (size_t x = 0; x < row.size(); ++x) put(static_cast<int>(y), static_cast<int>(x), row[x]);
   }
 }
 
 /// Scratch memory holds the transformed input as [patch][point][channel], the products as
-/// [patch][point][column], and the outputs of one patch.
+/// [patch][point][column], the outputs of one patch, a pixel of zeros for the padding, and the addresses of one patch's pixels.
 template <class N>
 struct ScratchLayout {
   N input_patch_bytes;
   int64_t product_patch_bytes;
-  N products, outputs, end;
+  N products, outputs, zeros, pixels, end;
 };
 
 template <class Get>
@@ -68,7 +68,9 @@ auto scratch_layout(const WinogradSpec& spec, const CpuTarget& target, Get get) 
   const auto patches = round_up(get(spec.patches_per_task), int64_t{spec.tile.rows});
   layout.products = patches * layout.input_patch_bytes;
   layout.outputs = layout.products + patches * layout.product_patch_bytes;
-  layout.end = layout.outputs + spec.patch * spec.patch * row_bytes;
+  layout.zeros = layout.outputs + spec.patch * spec.patch * row_bytes;
+  layout.pixels = layout.zeros + get(spec.input_channels) * 4;
+  layout.end = layout.pixels + 8 * points;
   return layout;
 }
 
@@ -93,6 +95,7 @@ class WinogradWriter {
     const Reg panels_per_task = b_.integer(spec_.panels_per_task);
     const Reg panels = ceil_div(b_.integer(image_.channels), width_);
     const Reg groups = ceil_div(panels, panels_per_task);
+    b_.loop(0, input_channels_ * 4, vector_bytes_, [&](Reg bytes) { b_.store(b_.offset(zeros(), bytes), b_.number(vector_, 0)); });
     b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
       const Regs block = unravel(task, {groups, groups});
       first_patch_ = block[0] * patches_per_task;
@@ -108,6 +111,7 @@ class WinogradWriter {
   }
 
  private:
+  Reg zeros() { return b_.offset(b_.scratch(), layout_.zeros); }
   Reg input_of(Reg patch) { return b_.offset(b_.scratch(), patch * layout_.input_patch_bytes); }
   Reg products_of(Reg patch) {
     return b_.offset(b_.offset(b_.scratch(), layout_.products), patch * layout_.product_patch_bytes);
@@ -122,23 +126,28 @@ class WinogradWriter {
   }
 
   void load_patch(Reg patch, const Regs& corner) {
-    const auto along = [&](ImageLoop loop, const Int& pad, const Int& extent, int step) {
-      return pad_position(corner[loop] - b_.integer(pad) + step, b_.integer(extent));
-    };
-    b_.loop(0, input_channels_, vector_.lanes, [&](Reg channel) {
-      const Reg target = b_.offset(input_of(patch), channel * 4);
-      const Reg point_bytes = input_channels_ * 4;
+    // Listing the pixels first leaves the loop over channels nothing to decide, and few registers to hold.
+    const Reg pixels = b_.offset(b_.scratch(), layout_.pixels);
+    b_.loop(0, side_, 1, [&](Reg y) {
+      const Reg line = corner[y_loop] - b_.integer(image_.pad_top) + y;
+      for (int x = 0; x < side_; ++x) {
+        const Reg column = corner[x_loop] - b_.integer(image_.pad_left) + x;
+        const Reg inside = is_within(line, b_.integer(image_.input_height)) & is_within(column, b_.integer(image_.input_width));
+        const Reg address = address_of(b_, image_.input, {corner[image_loop], line, column});
+        b_.store(b_.offset(b_.offset(pixels, y * (8 * side_)), 8 * x), select(inside, address, zeros()));
+      }
+    });
+    const Reg point_bytes = input_channels_ * 4;
+    b_.loop(0, point_bytes, vector_bytes_, [&](Reg channel_bytes) {
+      Reg target = b_.offset(input_of(patch), channel_bytes);
       transform_square(
           side_, transform_input,
           [&](int y, int x) {
-            const Padded row = along(y_loop, image_.pad_top, image_.input_height, y);
-            const Padded column = along(x_loop, image_.pad_left, image_.input_width, x);
-            const Reg line = address_of(b_, image_.input, {corner[image_loop], row.nearest, Reg(), channel});
-            const Reg place = b_.offset(line, column.nearest * (b_.integer(image_.input.steps[x_loop]) * 4));
-            return zero_unless(row.inside & column.inside, b_.load(vector_, place));
+            return b_.load(vector_, b_.offset(b_.load(pointer_type, b_.offset(pixels, 8 * (y * side_ + x))), channel_bytes));
           },
-          [&](int y, int x, Reg value) {
-            b_.store(b_.offset(target, point_bytes * (y * side_ + x)), value);
+          [&](int, int, Reg value) {
+            b_.store(target, value);
+            target = b_.offset(target, point_bytes);
           });
     });
   }

@@ -138,6 +138,21 @@ TEST(KernelDepthwise, HandlesStridesDilationsAndWidePadding) {
   }
 }
 
+TEST(KernelDepthwise, RunsInBandsWithItsNeighbours) {
+  const Tensor widen = noise({96, 8, 1, 1}, 2);
+  const Tensor window = noise({96, 1, 3, 3}, 3);
+  const Tensor narrow = noise({8, 96, 1, 1}, 4);
+  for (const ConvOptions& options : {ConvOptions{.padding = {1}, .groups = 96},
+                                     ConvOptions{.strides = {2}, .padding = {5}, .dilations = {2}, .groups = 96}}) {
+    const auto block = [=](Value x) { return conv(relu(conv(relu(conv(x, widen)), window, {}, options)), narrow); };
+    const Tensor x = noise({2, 8, 67, 61});
+    expect_compiles_right(block, {x});
+    const Graph banded = graph(block, {.threads = 1});
+    EXPECT_TRUE(same_bits(run(banded, {x})[0], run(graph(block, {.disabled_passes = {"bands"}}), {x})[0]));
+    EXPECT_LT(banded.stats().arena_bytes, x.bytes() * 96 / 8 / 2);
+  }
+}
+
 TEST(KernelRows, LongSumsStayAccurate) {
   const Tensor x = Tensor::of(std::vector<float>(3'000'001, 0.1F), {3'000'001});
   const float total = run(graph([](Value v) { return sum(v); }), {x})[0].values<float>()[0];
