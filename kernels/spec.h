@@ -115,8 +115,8 @@ struct ContractionSpec {
   bool whole_panels = false;
   /// Whether every run's length is a multiple of `depth_unroll`.
   bool whole_runs = false;
-  /// For windows whose runs would be very short: the depth is cut into runs regardless of them, and the offset of
-  /// each step is listed behind the runs.
+  /// For windows whose runs would be very short: the depth is cut into runs regardless of them, and the
+  /// offset of each step is listed behind the runs.
   bool lists_steps = false;
   Int first_run;
   Int runs;
@@ -140,8 +140,10 @@ struct ContractionSpec {
   Access result;
 
   auto fields() const {
-    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs, lists_steps, first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
-                    rows_outermost, left, right, prepacked, following, following_slot, tasks_per_share, epilogue, result);
+    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs,
+                    lists_steps, first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
+                    rows_outermost, left, right, prepacked, following, following_slot, tasks_per_share,
+                    epilogue, result);
   }
 };
 
@@ -201,7 +203,8 @@ struct DepthwiseSpec {
   int32_t dilation_x = 1;
 
   auto fields() const {
-    return std::tie(image, whole_vectors, stride_y, dilation_y, window_height, window_width, stride_x, dilation_x);
+    return std::tie(image, whole_vectors, stride_y, dilation_y, window_height, window_width, stride_x,
+                    dilation_x);
   }
 };
 

@@ -113,7 +113,7 @@ class Region {
         return step.tasks / step.chunks * position + step.tasks % step.chunks * position / step.chunks;
       };
       runner_->launch(step, task_at(chunk), task_at(chunk + 1), thread);
-} catch (...) {
+    } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
   }

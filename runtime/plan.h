@@ -44,8 +44,8 @@ struct BufferRef {
 inline constexpr size_t max_step_buffers = 32;
 
 /// The place of a step in a run of steps that go through an image together, a band of rows at a time, so that
-/// what they hand each other never leaves the cache. Their tasks are rows. All but the last keep only the rows
-/// in use, in scratch memory, and are launched by the last.
+/// what they hand each other never leaves the cache. Their tasks are rows. All but the last keep only the
+/// rows in use, in scratch memory, and are launched by the last.
 struct Band {
   /// How many steps before this one belong to its run.
   int32_t producers = 0;

@@ -38,7 +38,9 @@ void StepRunner::launch_bands(const Step& last, int64_t begin, int64_t end, std:
       const Band& producer = steps[i - 1].band;
       std::byte* rows = scratch + producer.scratch_offset;
       const int64_t kept = std::max<int64_t>(0, held[i - 1].end - needed.begin);
-      if (kept > 0) std::memmove(rows, rows + (needed.begin - held[i - 1].begin) * producer.row_bytes, kept * producer.row_bytes);
+      if (kept > 0)
+        std::memmove(rows, rows + (needed.begin - held[i - 1].begin) * producer.row_bytes,
+                     kept * producer.row_bytes);
       fresh[i - 1] = {needed.begin + kept, needed.end};
       held[i - 1] = needed;
     }
@@ -46,13 +48,15 @@ void StepRunner::launch_bands(const Step& last, int64_t begin, int64_t end, std:
     for (int i = 0; i < count; ++i) {
       const Band& band = steps[i].band;
       bases = {scratch + band.scratch_offset - held[i].begin * band.row_bytes, bases[0]};
-      if (fresh[i].begin < fresh[i].end) launch_kernel(steps[i], fresh[i].begin, fresh[i].end, scratch, bases);
+      if (fresh[i].begin < fresh[i].end)
+        launch_kernel(steps[i], fresh[i].begin, fresh[i].end, scratch, bases);
     }
     begin = stop;
   }
 }
 
-void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std::byte* scratch, const BandBases& bands) const {
+void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std::byte* scratch,
+                               const BandBases& bands) const {
   std::array<void*, max_step_buffers> buffers;
   for (size_t i = 0; i < step.buffers.size(); ++i) {
     const BufferRef& buffer = step.buffers[i];
@@ -86,7 +90,7 @@ void run_inline(const StepRunner& runner) {
     for (int64_t begin = 0; begin < step.tasks; begin += stride) {
       if (may_stop) check_limits(call.limits);
       runner.launch(step, begin, std::min(step.tasks, begin + stride), 0);
-}
+    }
     if (timed) call.step_seconds[index] = std::chrono::duration<double>(Clock::now() - start).count();
   }
 }

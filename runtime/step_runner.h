@@ -19,7 +19,8 @@ struct StepRunner {
  private:
   /// Where row 0 of this step's result and of its producer's would lie.
   using BandBases = std::array<std::byte*, 2>;
-  void launch_kernel(const Step& step, int64_t begin, int64_t end, std::byte* scratch, const BandBases& bands) const;
+  void launch_kernel(const Step& step, int64_t begin, int64_t end, std::byte* scratch,
+                     const BandBases& bands) const;
   void launch_bands(const Step& last, int64_t begin, int64_t end, std::byte* scratch) const;
 };
 

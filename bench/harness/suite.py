@@ -40,6 +40,22 @@ class Model:
 
 
 MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
+DEBERTA = MINILM | {
+    "num_attention_heads": 6,
+    "vocab_size": 32000,
+    "relative_attention": True,
+    "position_buckets": 256,
+    "pos_att_type": ["p2c", "c2p"],
+    "position_biased_input": False,
+}
+LLAMA = {
+    "hidden_size": 576,
+    "num_hidden_layers": 8,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "intermediate_size": 1536,
+    "vocab_size": 8192,
+}
 MLP_WIDTHS = (32, 64, 64, 1)
 
 MODELS = {
@@ -50,6 +66,13 @@ MODELS = {
     "resnet50": Model("torchvision", "resnet50"),
     "mobilenetv2": Model("torchvision", "mobilenet_v2"),
     "mlp": Model("mlp"),
+    # Chosen after the kernels were tuned on those above.
+    "convnext": Model("torchvision", "convnext_tiny"),
+    "efficientnet": Model("torchvision", "efficientnet_b0"),
+    "densenet": Model("torchvision", "densenet121"),
+    "mpnet": Model("encoder", "mpnet", {"num_hidden_layers": 6}),
+    "deberta": Model("encoder", "deberta-v2", DEBERTA),
+    "llama": Model("decoder", "llama", LLAMA),
     # One layer with room for long inputs, for the memory of attention.
     "attention": Model("encoder", "bert", MINILM | {"num_hidden_layers": 1, "max_position_embeddings": 4096}),
 }
@@ -80,6 +103,14 @@ SUITES = {
     "batch": (
         Case("minilm-16x128", "minilm", (16, 128)),
         Case("resnet50-x16", "resnet50", (16, *IMAGE[1:])),
+    ),
+    "held-out": (
+        Case("convnext-t", "convnext", IMAGE),
+        Case("efficientnet-b0", "efficientnet", IMAGE),
+        Case("densenet121", "densenet", IMAGE),
+        Case("mpnet-128", "mpnet", (1, 128)),
+        Case("deberta-128", "deberta", (1, 128)),
+        Case("llama-64", "llama", (1, 64)),
     ),
 }
 

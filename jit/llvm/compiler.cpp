@@ -10,7 +10,6 @@
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 
-#include <llvm/Support/Timer.h> //TUNE
 #include <memory>
 #include <mutex>
 
@@ -26,7 +25,6 @@ namespace {
 void start_code_generator() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
-  if (char* e = getenv("T_LLVM")) { std::vector<const char*> v{"x"}; for (char* t = strtok(strdup(e), " "); t; t = strtok(nullptr, " ")) v.push_back(t); llvm::cl::ParseCommandLineOptions(v.size(), v.data()); } //TUNE
   // Generators choose their own counters and addresses; these passes would take time to choose worse ones.
   // This LLVM is private to the library, so the switches reach nobody else.
   for (const char* name : {"disable-lsr", "disable-mergeicmps", "disable-constant-hoisting"}) {
@@ -79,7 +77,6 @@ std::string compile_object(const kernels::Program& program, const kernels::CpuTa
   ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile),
          "LLVM can write object files");
   passes.run(module);
-  { static int n = 0; if (getenv("T_TIME") && ++n == atoi(getenv("T_TIME"))) llvm::TimerGroup::printAll(llvm::errs()); } //TUNE
   return {object.begin(), object.end()};
 }
 

@@ -50,8 +50,8 @@ class Convolution {
 
   bool fits_depthwise_kernel() const {
     return is_depthwise() && filters_ == 1 && spatial_ <= 2 && node_.dtype() == f32 &&
-           is_plain_weight(ir_, w_) && ir_[w_].elements / window_[0] <= most_depthwise_taps && conv_.strides.back() <= widest_depthwise_span &&
-           conv_.dilations.back() <= widest_depthwise_span &&
+           is_plain_weight(ir_, w_) && ir_[w_].elements / window_[0] <= most_depthwise_taps &&
+           conv_.strides.back() <= widest_depthwise_span && conv_.dilations.back() <= widest_depthwise_span &&
            (window_.back() - 1) * conv_.dilations.back() < widest_depthwise_span * conv_.strides.back();
   }
 
@@ -185,7 +185,8 @@ int winograd_patch(const Ir& ir, const Node& conv) {
     return (patch + 2) * (patch + 2) * (pairs * std::hypot(patches, weight_fetch) + transforms);
   };
   const int best = std::ranges::min({1, 2, 4}, {}, cost);
-  return best == 1 ? 0 : best;
+  // A small gain is not worth the larger weights.
+  return cost(best) < 0.8 * cost(1) ? best : 0;
 }
 
 void lower_convolutions(Ir& ir, const runtime::Settings& settings) {

@@ -92,7 +92,8 @@ void place_blocks(PlanDraft& draft, bool reuse) {
     const BufferRef& result = step.step.buffers[step.result];
     if (result.space == Space::arena && blocks[result.index].offset < 0) {
       Block& block = blocks[result.index];
-      Block* donor = reuse && step.step.band.producers == 0 ? block_to_overwrite(step, index, blocks) : nullptr;
+      Block* donor =
+          reuse && step.step.band.producers == 0 ? block_to_overwrite(step, index, blocks) : nullptr;
       block.offset = donor != nullptr ? donor->offset : arena.take(block.bytes);
       if (donor != nullptr) donor->released = true;
     }

@@ -2,6 +2,7 @@
 #include <span>
 #include <utility>
 
+#include "jit/plan/blocking.h"
 #include "jit/plan/lowering.h"
 #include "kernels/cpu/generate.h"
 #include "runtime/arithmetic.h"
@@ -19,14 +20,17 @@ const DepthwiseSpec* depthwise_of(const StepDraft& step) { return std::get_if<De
 
 BufferRef& input_of(StepDraft& step) {
   const auto* depthwise = depthwise_of(step);
-  return step.step.buffers[depthwise ? depthwise->image.input.buffer : std::get<ContractionSpec>(step.spec).left.buffer];
+  return step.step
+      .buffers[depthwise ? depthwise->image.input.buffer : std::get<ContractionSpec>(step.spec).left.buffer];
 }
 
 /// A product reads its weights again for each row of the image, so they have to stay in cache.
 bool can_run_by_rows(const StepDraft& step) {
   if (!step.pixels) return false;
   const auto* product = std::get_if<ContractionSpec>(&step.spec);
-  return product == nullptr || (product->prepacked && step.get(product->depth) * step.get(product->columns) * size_of(product->dtype) <= l2_bytes() / 8);
+  return product == nullptr ||
+         (product->prepacked &&
+          step.get(product->depth) * step.get(product->columns) * size_of(product->dtype) <= l2_bytes() / 8);
 }
 
 class BandMaker {
@@ -43,16 +47,31 @@ class BandMaker {
   void run() {
     std::vector<StepDraft>& steps = draft_.steps;
     for (size_t first = 0, end = 0; first < steps.size(); first = end) {
-      bool slides = depthwise_of(steps[first]) != nullptr;
-      for (end = first + 1; end < steps.size() && end - first < runtime::max_band_steps && hands_on(steps[end - 1], steps[end]); ++end) {
-        if (depthwise_of(steps[end]) != nullptr && std::exchange(slides, true)) break;
-      }
-      if (slides && end - first > 1) join(std::span(steps).subspan(first, end - first));
+      end = end_of_band(first);
+      const auto band = std::span(steps).subspan(first, end - first);
+      if (band.size() > 1 && std::ranges::any_of(band, depthwise_of)) join(band);
     }
   }
 
  private:
-  /// Whether `consumer` alone reads all that `producer` writes, as dense pixels, and that would overflow L2.
+  /// A band has one depthwise step. Between two of them it ends where the least is handed on.
+  size_t end_of_band(size_t first) {
+    std::vector<StepDraft>& steps = draft_.steps;
+    const auto bytes_before = [&](size_t step) { return steps[step - 1].pixels->output_pixel_bytes; };
+    std::optional<size_t> cheapest_end;
+    bool slides = false;
+    for (size_t end = first + 1;; ++end) {
+      if (end == steps.size() || end - first == runtime::max_band_steps ||
+          !hands_on(steps[end - 1], steps[end]))
+        return end;
+      slides = slides || depthwise_of(steps[end - 1]) != nullptr;
+      if (slides && (!cheapest_end || bytes_before(end) <= bytes_before(*cheapest_end))) cheapest_end = end;
+      if (slides && depthwise_of(steps[end]) != nullptr) return *cheapest_end;
+    }
+  }
+
+  /// Whether `consumer` alone reads all that `producer` writes, as dense pixels, and that is enough
+  /// to crowd L2 and to be worth the rows that threads compute twice.
   bool hands_on(const StepDraft& producer, StepDraft& consumer) const {
     if (!can_run_by_rows(producer) || !can_run_by_rows(consumer)) return false;
     const BufferRef& written = producer.step.buffers[producer.result];
@@ -62,10 +81,11 @@ class BandMaker {
            mentions_[written.index] == 2 && written.offset == 0 && read.offset == 0 &&
            consumer.pixels->input_pixels == producer.pixels->output_pixels &&
            consumer.pixels->input_pixel_bytes == producer.pixels->output_pixel_bytes &&
-           bytes / threads_ > l2_bytes() * tune("T_BMIN", 12) / 100;
+           bytes / threads_ > l2_bytes() / 8;
   }
 
-  /// The one depthwise step gives the others their rows: those before it have its input's, the rest its result's.
+  /// The one depthwise step gives the others their rows: those before it have its input's, the rest its
+  /// result's.
   void join(std::span<StepDraft> steps) {
     const auto slider = std::ranges::find_if(steps, depthwise_of);
     const DepthwiseSpec& window = *depthwise_of(*slider);
@@ -92,7 +112,8 @@ class BandMaker {
         step->step.buffers[step->result] = {Space::band, 0};
         steps.back().cycles += step->cycles;
       }
-      kernel_scratch = std::max(kernel_scratch, kernels::scratch_bytes(step->spec, target_, step->step.integers));
+      kernel_scratch =
+          std::max(kernel_scratch, kernels::scratch_bytes(step->spec, target_, step->step.integers));
     }
     Band& band = slider->step.band;
     band.stride = slider->get(window.stride_y);
@@ -100,7 +121,8 @@ class BandMaker {
     band.reach = (window.window_height - 1) * slider->get(window.dilation_y) + 1;
 
     int64_t rows = 1;
-    const int64_t budget = kernel_scratch + l2_bytes() * tune("T_BAND", 40) / 100;
+    // The rest of L2 is for the weights, and for the rows that come in and go out.
+    const int64_t budget = kernel_scratch + l2_bytes() / 3;
     while (rows < band.height && lay_out(steps, rows + 1, kernel_scratch) <= budget) ++rows;
     draft_.plan.scratch_bytes = std::max(draft_.plan.scratch_bytes, lay_out(steps, rows, kernel_scratch));
   }
@@ -127,6 +149,8 @@ class BandMaker {
 
 }  // namespace
 
-void form_bands(PlanDraft& draft, const kernels::CpuTarget& target, int threads) { BandMaker(draft, target, threads).run(); }
+void form_bands(PlanDraft& draft, const kernels::CpuTarget& target, int threads) {
+  BandMaker(draft, target, threads).run();
+}
 
 }  // namespace jitney::jit

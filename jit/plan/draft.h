@@ -43,8 +43,12 @@ class StepDraft {
 
   /// An integer that is passed at launch, unless everything is baked.
   kernels::Int pass(int64_t value);
-  int64_t get(const kernels::Int& integer) const { return integer.is_baked() ? integer.value : step.integers[integer.slot]; }
-  void set(kernels::Int& integer, int64_t value) { (integer.is_baked() ? integer.value : step.integers[integer.slot]) = value; }
+  int64_t get(const kernels::Int& integer) const {
+    return integer.is_baked() ? integer.value : step.integers[integer.slot];
+  }
+  void set(kernels::Int& integer, int64_t value) {
+    (integer.is_baked() ? integer.value : step.integers[integer.slot]) = value;
+  }
   std::vector<kernels::Int> pass_all(const Shape& values, const Shape& positions);
   /// Integers that the kernel indexes, and which are therefore always passed. Gives the slot of the first.
   kernels::Int pass_list(std::span<const int64_t> values);

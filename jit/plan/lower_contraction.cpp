@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "jit/plan/blocking.h"
 #include "jit/plan/bound_kernel.h"
 #include "jit/plan/lowering.h"
 #include "jit/plan/packing.h"
@@ -46,7 +47,8 @@ std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t pan
 }
 
 /// Cuts the depth into runs and blocks, and lists them among the launch integers.
-void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft, ContractionSpec& spec) {
+void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft,
+               ContractionSpec& spec) {
   // Starting a run costs about as much as two steps of it.
   constexpr int64_t shortest_run = 16;
   Walk outer = walk_of(domain, left, Role::depth);
@@ -62,7 +64,8 @@ void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDra
     outer.steps.pop_back();
   }
 
-  const int64_t piece = std::min(length, round_up(ceil_div(length, ceil_div(length, deepest_block)), shortest_run));
+  const int64_t piece =
+      std::min(length, round_up(ceil_div(length, ceil_div(length, deepest_block)), shortest_run));
   std::vector<int64_t> runs;
   int64_t first_row = 0;
   for (int64_t offset : offsets_of(outer)) {
@@ -72,7 +75,8 @@ void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDra
     first_row += length;
   }
   const auto run_count = static_cast<int64_t>(runs.size() / 3);
-  const int64_t per_block = ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
+  const int64_t per_block =
+      ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
   spec.whole_runs = spec.prepacked && length % kernels::depth_unroll == 0;
   spec.runs = draft.pass(run_count);
   spec.runs_per_block = draft.pass(per_block);
@@ -85,8 +89,8 @@ void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDra
 /// Describes a product's rows as pixels, so that it can run in a band.
 PixelMap pixels_of(const Domain& domain, const Operand& left, const Operand& result) {
   const auto dense_bytes = [&](const Operand& operand, Role inner) -> int64_t {
- int64_t expected = 1;
-for (Role role : {inner, Role::row}) {
+    int64_t expected = 1;
+    for (Role role : {inner, Role::row}) {
       const Walk walk = walk_of(domain, operand.address, role);
       for (size_t i = walk.extents.size(); i-- > 0; expected *= walk.extents[i]) {
         if (walk.steps[i] != expected) return 0;
@@ -96,61 +100,6 @@ for (Role role : {inner, Role::row}) {
   };
   const int64_t rows = domain.points(Role::row);
   return {rows, rows, dense_bytes(left, Role::depth), dense_bytes(result, Role::column)};
-}
-
-struct Problem {
-  int64_t matrices, rows, depth, panels;
-  int64_t element_bytes, panel_width, tile_rows;
-  bool prepacked;
-};
-
-struct Blocking {
-  int64_t deepest_block;
-  int64_t rows_per_task;
-  int64_t panels_per_task;
-  bool rows_outermost;
-};
-
-/// A task's part of the left operand stays in L2 while panels stream past it.
-Blocking choose_blocking(const Problem& p, int threads) {
-  const int64_t left_budget = l2_bytes() * tune("T_LEFT", 40) / 100;
-  const int64_t sums_budget = l2_bytes() * tune("T_SUMS", 25) / 100;
-  // Enough rows that streaming the panels from main memory is hidden.
-  const int64_t wanted_rows = std::min<int64_t>(p.rows, tune("T_ROWS", 200));
-  const bool one_block = p.depth <= tune("T_ONE", 512) ||
-                         wanted_rows * p.depth * p.element_bytes <= left_budget * tune("T_SLACK", 100) / 100;
-  Blocking blocking{.deepest_block = one_block ? std::min<int64_t>(p.depth, 4096) : tune("T_KC", 256)};
-  const bool blocked = blocking.deepest_block < p.depth;
-
-  // Threads share out whichever is larger, the activations or the weights, so that only the smaller is read
-  // by all.
-  const int64_t columns = p.panels * p.panel_width;
-  blocking.rows_outermost = p.rows * (p.depth + columns) * 100 > p.depth * columns * tune("T_SPLIT", 200);
-  const int64_t wanted_tasks =
-      threads == 1 ? 1 : ceil_div(threads * (blocked ? 1 : tune("T_TASKS", 4)), p.matrices);
-  const int64_t tiles = ceil_div(p.rows, p.tile_rows);
-  int64_t row_blocks = ceil_div(p.rows, wanted_rows);
-  if (blocking.rows_outermost) {
-    const bool weights_stay = p.prepacked && p.depth * columns * p.element_bytes <= l2_bytes() / 2;
-    if (weights_stay) row_blocks = ceil_div(p.rows, tune("T_SMALLROWS", 48));
-    row_blocks = round_up(row_blocks, std::min<int64_t>(threads, wanted_tasks));
-  }
-  const int64_t most_panels = blocked ? std::max<int64_t>(1, sums_budget / (ceil_div(p.rows, row_blocks) *
-                                                                            p.panel_width * p.element_bytes))
-                                      : p.panels;
-  int64_t groups = std::max(ceil_div(p.panels, most_panels), ceil_div(wanted_tasks, row_blocks));
-  if (!blocking.rows_outermost)
-    groups = blocked || threads == 1 ? round_up(groups, std::min<int64_t>(threads, wanted_tasks)) : p.panels;
-  blocking.panels_per_task = ceil_div(p.panels, groups);
-  groups = ceil_div(p.panels, blocking.panels_per_task);
-  // Too few tasks, or an odd one out, would leave threads idle.
-  while (row_blocks < tiles &&
-         (groups * row_blocks < wanted_tasks ||
-          (p.matrices * groups * row_blocks % threads != 0 && groups * row_blocks < 4 * wanted_tasks))) {
-    ++row_blocks;
-  }
-  blocking.rows_per_task = ceil_div(tiles, row_blocks) * p.tile_rows;
-  return blocking;
 }
 
 }  // namespace
@@ -170,7 +119,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   const int64_t panels = ceil_div(shape.back(), width);
   const auto layout = weight_layout(ir, product.inputs[1], width);
   spec.prepacked = layout.has_value();
-  spec.whole_panels = spec.prepacked && shape.back() % width == 0;
+  spec.whole_panels = spec.prepacked && kernels::skips_masks(planner.target, shape.back(), width);
 
   BoundKernel bound(planner, kernel);
   Domain& domain = bound.domain;
@@ -227,30 +176,32 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   spec.columns = draft.pass(shape.back());
   spec.depth = draft.pass(depth);
 
-  const Problem problem{domain.points(Role::batch),
-                        domain.points(Role::row),
-                        depth,
-                        panels,
-                        size_of(spec.dtype),
-                        width,
-                        spec.tile.rows,
-                        spec.prepacked};
+  const ProductSizes problem{.matrices = domain.points(Role::batch),
+                             .rows = domain.points(Role::row),
+                             .depth = depth,
+                             .panels = panels,
+                             .panel_width = width,
+                             .tile_rows = spec.tile.rows,
+                             .element_bytes = size_of(spec.dtype)};
   const Blocking blocking = choose_blocking(problem, planner.settings.threads);
   spec.rows_per_task = draft.pass(blocking.rows_per_task);
   spec.panels_per_task = draft.pass(blocking.panels_per_task);
   spec.rows_outermost = draft.pass(blocking.rows_outermost ? 1 : 0);
-  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) * ceil_div(panels, blocking.panels_per_task);
+  draft.step.tasks = problem.matrices * ceil_div(problem.rows, blocking.rows_per_task) *
+                     ceil_div(panels, blocking.panels_per_task);
   if (spec.prepacked) {
     const int threads = planner.settings.threads;
-    spec.tile.prefetches = tune("T_PF", kernels::prefetches_for(planner.target, spec.tile, problem.rows));
+    spec.tile.prefetches = kernels::prefetches_for(planner.target, spec.tile, problem.rows);
     spec.tasks_per_share = draft.pass(ceil_div(draft.step.tasks, threads));
     // Until a later step's weights take their place.
     spec.following = draft.access(right, {}).buffer;
     spec.following_slot = static_cast<int32_t>(draft.pass_list(std::array<int64_t, 1>{}).value);
     const int64_t panel_bytes = depth * width * size_of(right.dtype);
-    draft.weights = {spec.right.buffer, blocking.rows_outermost ? 0 : problem.matrices * panels / threads * panel_bytes};
+    draft.weights = {spec.right.buffer,
+                     blocking.rows_outermost ? 0 : problem.matrices * panels / threads * panel_bytes};
   }
-  if (problem.matrices == 1 && blocking.deepest_block == depth) draft.pixels = pixels_of(domain, left, bound.result_operand());
+  if (problem.matrices == 1 && blocking.deepest_block == depth)
+    draft.pixels = pixels_of(domain, left, bound.result_operand());
   list_runs(domain, left.address, blocking.deepest_block, draft, spec);
 
   draft.step.flops = 2.0 * static_cast<double>(product.elements) * static_cast<double>(depth);

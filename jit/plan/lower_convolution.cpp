@@ -2,6 +2,7 @@
 #include <array>
 
 #include "jit/passes/passes.h"
+#include "jit/plan/blocking.h"
 #include "jit/plan/bound_kernel.h"
 #include "jit/plan/lowering.h"
 #include "jit/plan/packing.h"
@@ -59,11 +60,11 @@ void finish_depthwise(Planner& planner, const Node& conv, kernels::ImageSpec ima
   image.weights = draft.access(planner.packed(weight, weight->type().dtype, pack), {});
   draft.spec = kernels::DepthwiseSpec{.image = std::move(image),
                                       .whole_vectors = window[0] % lanes == 0,
-                                      
+
                                       .stride_y = draft.pass(geometry.strides[0]),
                                       .dilation_y = draft.pass(geometry.dilations[0]),
                                       .window_height = static_cast<int32_t>(window[2]),
-.window_width = static_cast<int32_t>(window[3]),
+                                      .window_width = static_cast<int32_t>(window[3]),
                                       .stride_x = static_cast<int32_t>(geometry.strides[1]),
                                       .dilation_x = static_cast<int32_t>(geometry.dilations[1])};
   draft.step.tasks = conv.shape()[0] * conv.shape()[2];
@@ -80,24 +81,25 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   const auto pack = [=](int threads) { return pack_winograd(*weight, filters, patch, width, threads); };
   image.weights = draft.access(planner.packed(weight, f32, pack), {});
 
-  // A task's transformed inputs and products stay in L2.
+  // A task's transformed inputs and products about fill L2. Smaller tasks would stream the weights more
+  // often.
   const int64_t threads = planner.settings.threads;
   const int64_t patch_bytes = (patch + 2) * (patch + 2) * (channels + width) * 4;
-  const int64_t most_patches =
-      std::max<int64_t>(4 * tile.rows, l2_bytes() * tune("T_WINO", 60) / 100 / patch_bytes);
+  const int64_t most_patches = std::max<int64_t>(4 * tile.rows, l2_bytes() / patch_bytes);
   const int64_t patches = shape[0] * ceil_div(shape[2], patch) * ceil_div(shape[3], patch);
   int64_t blocks = ceil_div(patches, most_patches);
   if (blocks > 1) blocks = round_up(blocks, threads);
   const int64_t per_task = ceil_div(patches, blocks);
-  tile.prefetches = tune("T_WPF", kernels::prefetches_for(planner.target, tile, per_task));
+  tile.prefetches = kernels::prefetches_for(planner.target, tile, per_task);
   blocks = ceil_div(patches, per_task);
   const int64_t panels = ceil_div(filters, width);
   const int64_t panels_per_task = ceil_div(panels, ceil_div(threads, blocks));
-  draft.weights = {image.weights.buffer, blocks > 1 ? 0 : panels_per_task * (patch + 2) * (patch + 2) * channels * width * 4};
+  draft.weights = {image.weights.buffer,
+                   blocks > 1 ? 0 : panels_per_task * (patch + 2) * (patch + 2) * channels * width * 4};
   draft.spec = kernels::WinogradSpec{.image = std::move(image),
                                      .patch = patch,
                                      .tile = tile,
-                                     .whole_panels = filters % width == 0,
+                                     .whole_panels = kernels::skips_masks(planner.target, filters, width),
                                      .input_channels = draft.pass(channels),
                                      .images = draft.pass(shape[0]),
                                      .patches_per_task = draft.pass(per_task),
@@ -124,7 +126,8 @@ bool lower_convolution(Planner& planner, FusedKernel kernel) {
   Buffer input = planner.strided(conv.inputs[0]);
   // The depthwise kernel keeps a row of zeros with the input's own step between pixels.
   constexpr int64_t sparsest_pixels = 16;
-  if (input.strides[1] != 1 || input.strides[3] < 0 || input.strides[3] > sparsest_pixels * input_shape[1]) input = planner.copy(conv.inputs[0], channels_last);
+  if (input.strides[1] != 1 || input.strides[3] < 0 || input.strides[3] > sparsest_pixels * input_shape[1])
+    input = planner.copy(conv.inputs[0], channels_last);
   Affine input_steps;
   for (int64_t axis : channels_last) input_steps.steps.push_back(input.strides[axis]);
 

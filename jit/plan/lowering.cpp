@@ -1,7 +1,5 @@
 #include "jit/plan/lowering.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "jit/passes/passes.h"
@@ -135,7 +133,8 @@ void share_out(PlanDraft& draft, int threads) {
         static_cast<int64_t>(std::min(step.cycles / least_chunk_cycles, 1.0 * threads * chunks_per_thread));
     chunks = std::max(chunks, static_cast<int64_t>(std::min(step.cycles / most_chunk_cycles, 1e6)));
     // Each chunk of a band computes its producers' first rows again.
-    if (step.step.band.producers > 0) chunks = std::min<int64_t>(chunks, threads * tune("T_BCH", 1) * (step.step.tasks / step.step.band.height));
+    if (step.step.band.producers > 0)
+      chunks = std::min<int64_t>(chunks, threads * (step.step.tasks / step.step.band.height));
     if (chunks > threads) chunks -= chunks % threads;
     // Chunks of unequal numbers of tasks even out only if they are many.
     if (step.step.tasks < 2 * chunks && chunks >= threads) chunks = step.step.tasks;
@@ -153,17 +152,6 @@ FusedKernel bare_kernel(const Planner& planner, NodeId anchor) {
           .values = {{.node = anchor, .kind = FusedValue::Kind::anchor}}};
 }
 
-int64_t tune(const char* name, int64_t otherwise) {
-  const char* text = getenv(name);
-  return text ? atoll(text) : otherwise;
-}
-
-int64_t l2_bytes() {
-  // Where the system does not say, as on Arm, servers have had 1 MiB for years.
-  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return reported > 0 ? std::clamp(reported, 256 * kib, 2 * mib) : mib;
-}
-
 PlanDraft lower(Planner planner) {
   const Ir& ir = planner.ir;
   const runtime::Settings& settings = planner.settings;
@@ -171,7 +159,7 @@ PlanDraft lower(Planner planner) {
   PlanDraft draft = planner.finish();
   for (NodeId output : ir.outputs) draft.plan.outputs.push_back(ir[output].type);
   if (is_enabled(settings, optional_stage::bands)) form_bands(draft, planner.target, settings.threads);
-  if (tune("T_FOLLOW", 1)) chain_weights(draft);
+  chain_weights(draft);
   for (const StepDraft& step : draft.steps) {
     const int64_t scratch = kernels::scratch_bytes(step.spec, planner.target, step.step.integers);
     draft.plan.scratch_bytes = std::max(draft.plan.scratch_bytes, round_up(scratch, cache_line));

@@ -22,15 +22,11 @@ bool lower_attention(Planner& planner, NodeId scores, FusedKernel rows, NodeId c
 /// A kernel that computes one product or convolution into its own buffer.
 FusedKernel bare_kernel(const Planner& planner, NodeId anchor);
 
-/// Joins runs of steps around a depthwise convolution into bands, where what they hand on is too large for L2.
+/// Joins runs of steps around a depthwise convolution into bands, where what they hand on is too large for
+/// L2.
 void form_bands(PlanDraft& draft, const kernels::CpuTarget& target, int threads);
 
 /// Gives each block its offset. With `reuse`, blocks whose lifetimes do not meet share memory.
 void place_blocks(PlanDraft& draft, bool reuse);
-
-/// The size of one core's L2 cache, which block sizes are fitted to. It changes no result.
-int64_t l2_bytes();
-
-int64_t tune(const char* name, int64_t otherwise);
 
 }  // namespace jitney::jit

@@ -57,7 +57,8 @@ class ContractionWriter {
       if (spec_.prepacked) {
         const Reg panel = select(by_rows | equal(inner + 1, row_blocks), end_panel_, first_panel_);
         const Reg share = task / b_.integer(spec_.tasks_per_share);
-        const Reg following = b_.offset(b_.buffer(spec_.following), share * b_.integer({0, spec_.following_slot}));
+        const Reg following =
+            b_.offset(b_.buffer(spec_.following), share * b_.integer({0, spec_.following_slot}));
         next_task_panel_ = select(equal((share + 1) * b_.integer(spec_.tasks_per_share), task + 1), following,
                                   packed_panel(select(panel < panels, panel, 0), b_.index(0)));
       }
@@ -147,7 +148,8 @@ class ContractionWriter {
         .resume = first_run > 0};
 
     if (spec_.lists_steps) {
-      product.listed_steps = b_.integer_place(b_.integer(spec_.first_run) + runs_ * integers_per_run + first_depth);
+      product.listed_steps =
+          b_.integer_place(b_.integer(spec_.first_run) + runs_ * integers_per_run + first_depth);
     }
 
     // With one block, all tiles share one place for their sums, which stays in L1.
@@ -162,8 +164,7 @@ class ContractionWriter {
       product.sums = b_.offset(sums, row * sums_row_bytes);
       if (spec_.prepacked) {
         const Reg next = select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
-                                select(is_last, next_task_panel_,
-                                       packed_panel(first_panel_, end_depth)));
+                                select(is_last, next_task_panel_, packed_panel(first_panel_, end_depth)));
         prefetch_next_panel(product, next, width_ * size_of(spec_.right.dtype), depth, tile, tiles);
       }
       multiply_tile(b_, product);

@@ -54,7 +54,8 @@ class DepthwiseWriter {
     Regs lines;
     Regs filter;
     for (int tap = 0; tap < spec_.window_height; ++tap) {
-      const Reg line = y * b_.integer(spec_.stride_y) + (b_.integer(spec_.dilation_y) * tap - b_.integer(image_.pad_top));
+      const Reg line =
+          y * b_.integer(spec_.stride_y) + (b_.integer(spec_.dilation_y) * tap - b_.integer(image_.pad_top));
       const Reg address = address_of(b_, image_.input, {image, line, Reg(), channel});
       lines.push_back(select(is_within(line, b_.integer(image_.input_height)), address, b_.scratch()));
       for (int x = 0; x < spec_.window_width; ++x) filter.push_back(weight(channel, tap, x));
@@ -64,14 +65,15 @@ class DepthwiseWriter {
     b_.loop(1 - in_flight_, b_.integer(image_.width), 1, Regs(in_flight_ - 1, zero), [&](Reg x, Regs sums) {
       sums.insert(sums.begin(), zero);
       for (int phase = 0; phase < spec_.stride_x; ++phase) {
-        const Reg column = x * spec_.stride_x + ((in_flight_ - 1) * spec_.stride_x + phase - b_.integer(image_.pad_left));
+        const Reg column =
+            x * spec_.stride_x + ((in_flight_ - 1) * spec_.stride_x + phase - b_.integer(image_.pad_left));
         sums = b_.branch(
             is_within(column, b_.integer(image_.input_width)),
             [&] { return add_column(lines, filter, column, phase, sums); }, [&] { return sums; });
       }
       b_.when(x >= 0, [&] {
-        finish_point(b_, image_.epilogue, image_.result, {{image, y, x, channel}, channel_loop, vector_.lanes, mask_},
-                     sums.back());
+        finish_point(b_, image_.epilogue, image_.result,
+                     {{image, y, x, channel}, channel_loop, vector_.lanes, mask_}, sums.back());
       });
       sums.pop_back();
       return sums;

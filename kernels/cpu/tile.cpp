@@ -19,9 +19,12 @@ struct Candidate {
 
 // The sums, one row of the panel and one broadcast must fit the vector registers, and the rows' pointers the
 // general ones. Without FMA a product needs a register too.
-constexpr Candidate tiles_for_32_registers[] = {{{6, 4}, 100}, {{8, 3}, 101}, {{8, 2}, 110}, {{8, 1}, 150}};
-constexpr Candidate tiles_for_16_registers[] = {{{6, 2}, 100}, {{8, 1}, 150}};
+constexpr Candidate tiles_for_32_registers[] = {{{8, 3}, 98}, {{6, 4}, 100}, {{8, 2}, 110}, {{8, 1}, 150}};
+constexpr Candidate tiles_for_16_registers[] = {{{4, 3}, 98}, {{6, 2}, 100}, {{8, 1}, 150}};
 constexpr Candidate tiles_without_fma[] = {{{4, 2}, 100}, {{8, 1}, 150}};
+
+// A weight's panel streams from L2. This far ahead covers its latency, which the hardware alone does not.
+constexpr int64_t panel_lead_bytes = 768;
 
 class TileWriter {
  public:
@@ -87,11 +90,15 @@ class TileWriter {
     for (int step = 0; step < count; ++step) {
       Regs right;
       for (int v = 0; v < vectors; ++v) {
-        const Reg address = b_.offset(panel, (step * vectors + v) * panel_vector_bytes());
+        const int64_t bytes = (step * vectors + v) * panel_vector_bytes();
+        const Reg address = b_.offset(panel, bytes);
+        if (p_.prefetch && bytes % cache_line == 0)
+          b_.prefetch(b_.offset(panel, bytes + panel_lead_bytes), 1);
         right.push_back(cast(b_.load(vector_.with(p_.panel_dtype), address), p_.dtype));
       }
-      const Reg moved = listed ? b_.load({}, b_.offset(b_.offset(listed, k * 8), step * 8)) * size_of(p_.dtype)
-                               : k * p_.left_step_bytes;
+      const Reg moved = listed
+                            ? b_.load({}, b_.offset(b_.offset(listed, k * 8), step * 8)) * size_of(p_.dtype)
+                            : k * p_.left_step_bytes;
       for (int row = 0; row < height_; ++row) {
         const Reg address = b_.offset(b_.offset(rows[row], moved), p_.left_step_bytes * (listed ? 0 : step));
         const Reg left = b_.splat(b_.load({p_.dtype}, address), vector_.lanes);

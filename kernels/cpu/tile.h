@@ -17,6 +17,11 @@ inline int64_t panel_width(const CpuTarget& target, DType sum, const Tile& tile)
   return int64_t{tile.vectors} * target.lanes(sum);
 }
 
+/// Whether a kernel should do without masks. AVX-512's cost nothing, so there one kernel serves every width.
+inline bool skips_masks(const CpuTarget& target, int64_t columns, int64_t panel_width) {
+  return target.vector_bytes < 64 && columns % panel_width == 0;
+}
+
 /// A stretch of the depth along which the left operand has one stride.
 struct Run {
   Reg left_bytes;

@@ -49,7 +49,8 @@ void transform_square(int side, Regs (*transform)(const Regs&), const std::funct
 }
 
 /// Scratch memory holds the transformed input as [patch][point][channel], the products as
-/// [patch][point][column], the outputs of one patch, a pixel of zeros for the padding, and the addresses of one patch's pixels.
+/// [patch][point][column], the outputs of one patch, a pixel of zeros for the padding, and the addresses of
+/// one patch's pixels.
 template <class N>
 struct ScratchLayout {
   N input_patch_bytes;
@@ -95,7 +96,8 @@ class WinogradWriter {
     const Reg panels_per_task = b_.integer(spec_.panels_per_task);
     const Reg panels = ceil_div(b_.integer(image_.channels), width_);
     const Reg groups = ceil_div(panels, panels_per_task);
-    b_.loop(0, input_channels_ * 4, vector_bytes_, [&](Reg bytes) { b_.store(b_.offset(zeros(), bytes), b_.number(vector_, 0)); });
+    b_.loop(0, input_channels_ * 4, vector_bytes_,
+            [&](Reg bytes) { b_.store(b_.offset(zeros(), bytes), b_.number(vector_, 0)); });
     b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
       const Regs block = unravel(task, {groups, groups});
       first_patch_ = block[0] * patches_per_task;
@@ -132,7 +134,8 @@ class WinogradWriter {
       const Reg line = corner[y_loop] - b_.integer(image_.pad_top) + y;
       for (int x = 0; x < side_; ++x) {
         const Reg column = corner[x_loop] - b_.integer(image_.pad_left) + x;
-        const Reg inside = is_within(line, b_.integer(image_.input_height)) & is_within(column, b_.integer(image_.input_width));
+        const Reg inside = is_within(line, b_.integer(image_.input_height)) &
+                           is_within(column, b_.integer(image_.input_width));
         const Reg address = address_of(b_, image_.input, {corner[image_loop], line, column});
         b_.store(b_.offset(b_.offset(pixels, y * (8 * side_)), 8 * x), select(inside, address, zeros()));
       }
@@ -143,7 +146,8 @@ class WinogradWriter {
       transform_square(
           side_, transform_input,
           [&](int y, int x) {
-            return b_.load(vector_, b_.offset(b_.load(pointer_type, b_.offset(pixels, 8 * (y * side_ + x))), channel_bytes));
+            return b_.load(vector_, b_.offset(b_.load(pointer_type, b_.offset(pixels, 8 * (y * side_ + x))),
+                                              channel_bytes));
           },
           [&](int, int, Reg value) {
             b_.store(target, value);

@@ -142,9 +142,12 @@ TEST(KernelDepthwise, RunsInBandsWithItsNeighbours) {
   const Tensor widen = noise({96, 8, 1, 1}, 2);
   const Tensor window = noise({96, 1, 3, 3}, 3);
   const Tensor narrow = noise({8, 96, 1, 1}, 4);
-  for (const ConvOptions& options : {ConvOptions{.padding = {1}, .groups = 96},
-                                     ConvOptions{.strides = {2}, .padding = {5}, .dilations = {2}, .groups = 96}}) {
-    const auto block = [=](Value x) { return conv(relu(conv(relu(conv(x, widen)), window, {}, options)), narrow); };
+  for (const ConvOptions& options :
+       {ConvOptions{.padding = {1}, .groups = 96},
+        ConvOptions{.strides = {2}, .padding = {5}, .dilations = {2}, .groups = 96}}) {
+    const auto block = [=](Value x) {
+      return conv(relu(conv(relu(conv(x, widen)), window, {}, options)), narrow);
+    };
     const Tensor x = noise({2, 8, 67, 61});
     expect_compiles_right(block, {x});
     const Graph banded = graph(block, {.threads = 1});

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+namespace jitney::jit {
+
+/// The size of one core's L2 cache, which block sizes are fitted to. It changes no result.
+int64_t l2_bytes();
+
+struct ProductSizes {
+  int64_t matrices;
+  int64_t rows;
+  int64_t depth;
+  int64_t panels;
+  int64_t panel_width;
+  int64_t tile_rows;
+  int64_t element_bytes;
+};
+
+/// See kernels::ContractionSpec. No choice here changes the order of a sum.
+struct Blocking {
+  int64_t deepest_block;
+  int64_t rows_per_task;
+  int64_t panels_per_task;
+  bool rows_outermost;
+};
+
+/// A task's part of the left operand stays in L2 while the panels stream past it.
+Blocking choose_blocking(const ProductSizes& sizes, int threads);
+
+}  // namespace jitney::jit
