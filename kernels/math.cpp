@@ -19,11 +19,10 @@ Reg polynomial(Reg x, std::span<const double> coefficients, double scale = 1) {
   return sum;
 }
 
-/// x P(x^2) / Q(x^2), for a function that levels off at 1. By `limit` the fit has risen past 1, so that the
-/// outer clamp gives exactly 1.
+/// x P(x^2) / Q(x^2), for a function that has levelled off at 1 by `limit`. From there on the quotient is held,
+/// so the product grows past 1 and the clamp gives exactly 1.
 Reg saturating_odd(Reg x, double limit, std::span<const double> above, std::span<const double> below) {
-  x = at_least(at_most(x, limit), -limit);
-  const Reg square = x * x;
+  const Reg square = at_most(x * x, limit * limit);
   return at_least(at_most(x * polynomial(square, above) / polynomial(square, below), 1.0), -1.0);
 }
 
@@ -65,7 +64,7 @@ Reg tanh_f32(Reg x) {
   static constexpr double above[] = {9.999999790e-01, 1.337971991e-01, 3.494036848e-03, 2.058351677e-05,
                                      1.331911701e-08};
   static constexpr double below[] = {1.0, 4.671303516e-01, 2.587108204e-02, 3.283096489e-04, 7.762038769e-07};
-  return saturating_odd(x, 12.0, above, below);
+  return saturating_odd(x, 9.02, above, below);
 }
 
 Reg erf_f32(Reg x) {
@@ -73,7 +72,7 @@ Reg erf_f32(Reg x) {
                                      3.765636996e-03, 2.848834519e-04, 2.050087602e-06};
   static constexpr double below[] = {
       1.0, 5.020764592e-01, 1.141092948e-01, 1.496925656e-02, 1.162540881e-03, 3.809175632e-05};
-  return saturating_odd(x, 5.0, above, below);
+  return saturating_odd(x, 3.92, above, below);
 }
 
 }  // namespace jitney::kernels

@@ -120,7 +120,7 @@ TEST(KernelAttention, NeedsMemoryInProportionToTheLength) {
 TEST(KernelWinograd, AgreesWithTheDirectSumOnRaggedImages) {
   const Tensor weight = noise({72, 64, 3, 3}, 2);
   const Tensor bias = noise({72}, 3);
-  for (const Shape& image : {Shape{2, 64, 21, 30}, Shape{1, 64, 10, 8}}) {
+  for (const Shape& image : {Shape{2, 64, 21, 30}, Shape{1, 64, 13, 14}}) {
     for (int64_t padding : {0, 1}) {
       const auto block = [=](Value x) { return relu(conv(x, weight, Value(bias), {.padding = {padding}})); };
       EXPECT_EQ(expect_compiles_right(block, {noise(image)}, 2e-5).winograd_steps, 1);
