@@ -19,8 +19,8 @@ Reg polynomial(Reg x, std::span<const double> coefficients, double scale = 1) {
   return sum;
 }
 
-/// x P(x^2) / Q(x^2), for a function that has levelled off at 1 by `limit`. From there on the quotient is held,
-/// so the product grows past 1 and the clamp gives exactly 1.
+/// x P(x^2) / Q(x^2), for a function that has levelled off at 1 by `limit`. From there on the quotient is
+/// held, so the product grows past 1 and the clamp gives exactly 1.
 Reg saturating_odd(Reg x, double limit, std::span<const double> above, std::span<const double> below) {
   const Reg square = at_most(x * x, limit * limit);
   return at_least(at_most(x * polynomial(square, above) / polynomial(square, below), 1.0), -1.0);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -133,6 +134,13 @@ std::shared_ptr<void> allocate(int64_t bytes) {
     }
   }
   fail(ErrorCode::out_of_memory, "could not allocate {} bytes", bytes);
+}
+
+void discard_pages(void* start, int64_t bytes) {
+  const auto system_page = static_cast<uintptr_t>(getpagesize());
+  const auto gap = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % system_page);
+  if (bytes > gap)
+    madvise(static_cast<std::byte*>(start) + gap, (bytes - gap) / system_page * system_page, MADV_DONTNEED);
 }
 
 void release_free_pages() { PageHeap::instance().release(); }

@@ -8,6 +8,9 @@ namespace jitney::runtime {
 /// Uninitialized memory, aligned to a cache line; large blocks lie on huge pages. Throws `out_of_memory`.
 std::shared_ptr<void> allocate(int64_t bytes);
 
+/// Gives the system the whole pages inside a part of an allocation. Their contents are lost.
+void discard_pages(void* start, int64_t bytes);
+
 /// Gives the system back the freed pages that were being kept for reuse.
 void release_free_pages();
 

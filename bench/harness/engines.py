@@ -25,6 +25,11 @@ PROGRAMS = Path(os.environ.get("JITNEY_BUILD_DIR", ROOT / "build")) / "bin"
 Reply = dict[str, float]
 
 
+def memory_figure(process: int, field: str) -> int:
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024
+
+
 class Engine:
     """Between requests the process is stopped, so that its spinning threads cannot slow another engine.
 
@@ -52,8 +57,7 @@ class Engine:
             )
         )
         self._exit.callback(self._process.kill)
-        self._read_reply()
-        self.bytes_before_load = self.resident_bytes()
+        self._interpreter_bytes = int(self._read_reply().get("interpreter_bytes", 0))
 
     def __enter__(self) -> Self:
         return self
@@ -102,18 +106,14 @@ class Engine:
         return self._cpu_seconds() - before
 
     def resident_bytes(self) -> int:
-        return self._memory("VmRSS")
+        return memory_figure(self._process.pid, "VmRSS")
 
     def peak_bytes(self) -> int:
-        return self._memory("VmHWM")
+        return memory_figure(self._process.pid, "VmHWM")
 
     def own_peak_bytes(self) -> int:
-        """The peak without Python and its imports. Jitney has neither, and is charged its whole process."""
-        return self.peak_bytes() - (0 if self.name == JITNEY else self.bytes_before_load)
-
-    def _memory(self, field: str) -> int:
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024
+        """The peak without Python and NumPy. Jitney has neither, and is charged its whole process."""
+        return self.peak_bytes() - self._interpreter_bytes
 
     def _cpu_seconds(self) -> float:
         # The id that clock_getcpuclockid(3) gives, which Python does not wrap.

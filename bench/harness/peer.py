@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .engines import memory_figure
 from .suite import MODELS, Arrays
 
 Reply = dict[str, float]
@@ -140,8 +142,10 @@ class Peer:
 
 
 def main(engine: str) -> None:
+    # Measured before the engine's import, so that each engine is charged for its own library.
+    interpreter = memory_figure(os.getpid(), "VmRSS")
     peer = Peer({"onnxruntime": import_onnxruntime, "openvino": import_openvino}[engine]())
-    print("{}", flush=True)
+    print(json.dumps({"interpreter_bytes": interpreter}), flush=True)
     for line in sys.stdin:
         request = json.loads(line)
         print(json.dumps(getattr(peer, request.pop("do"))(**request)), flush=True)

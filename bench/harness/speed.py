@@ -91,7 +91,7 @@ def compare(plan: Plan) -> list[Table]:
     chosen = plan.cases or SUITES["main"] + SUITES["batch"]
     memory = Table(
         f"Peak memory, {plan.threads} threads",
-        note="Jitney's figure is its whole process. The others' leave out what Python and the imports took.",
+        note="Jitney's figure is its whole process. The others' leave out what Python and NumPy took.",
     )
     tables = []
     for threads in plan.thread_counts:

@@ -1,7 +1,9 @@
 #include "jit/graph/weight.h"
 
 #include "runtime/counters.h"
+#include "runtime/fail.h"
 #include "runtime/fork_safety.h"
+#include "runtime/memory.h"
 
 namespace jitney::jit {
 namespace {
@@ -61,7 +63,7 @@ class Registry {
 }  // namespace
 
 Weight::Weight(Tensor data, const cache::Hash& hash)
-    : type_(data.type()), hash_(hash), stored_(counted(data)) {}
+    : type_(data.type()), hash_(hash), owns_alone_(data.owner().use_count() == 1), stored_(counted(data)) {}
 
 std::shared_ptr<Weight> Weight::adopt(Tensor data) {
   const cache::Hash contents = cache::hash_bytes(data.raw(), data.bytes());
@@ -90,6 +92,8 @@ Tensor Weight::find_or_make(const cache::Hash& key, const std::function<Tensor()
 }
 
 Tensor Weight::plain() {
+  if (incomplete_)
+    fail(ErrorCode::out_of_memory, "memory ran out while a weight was packed: load the model again");
   return unpack_ ? find_or_make(original_form, [&] { return unpack_(stored_); }) : stored_;
 }
 
@@ -98,14 +102,21 @@ Tensor Weight::tensor() {
   return plain();
 }
 
-Tensor Weight::packed(const cache::Hash& key, const Transform& pack, Transform unpack) {
+Tensor Weight::packed(const cache::Hash& key, const Pack& pack, Unpack unpack) {
   const std::lock_guard lock(mutex_);
-  Tensor form = find_or_make(key, [&] { return pack(plain()); });
+  const bool last_use = unpack && !unpack_ && owns_alone_ && stored_.owner().use_count() == 1;
+  const Spend spend = [&](void* start, int64_t bytes) {
+    if (!last_use) return;
+    incomplete_ = true;
+    runtime::discard_pages(start, bytes);
+  };
+  Tensor form = find_or_make(key, [&] { return pack(plain(), spend); });
   if (unpack && !unpack_) {
     // Plans that read the original keep it alive, and later ones find it here.
     forms_[original_form] = {type_, stored_.raw(), stored_.owner()};
     stored_ = form;
     unpack_ = std::move(unpack);
+    incomplete_ = false;
   }
   return form;
 }

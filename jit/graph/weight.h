@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -25,10 +26,14 @@ class Weight {
   /// The elements in row-major order. After packing, this may have to rebuild them.
   Tensor tensor();
 
-  using Transform = std::function<Tensor(const Tensor&)>;
+  /// Packing calls this, on any thread, for bytes of the original that it is through with. If nobody else can
+  /// read them, they go back to the system, so that a large weight is never in memory twice.
+  using Spend = std::function<void(void* start, int64_t bytes)>;
+  using Pack = std::function<Tensor(const Tensor& plain, const Spend& spend)>;
+  using Unpack = std::function<Tensor(const Tensor& packed)>;
   /// The elements as `pack` arranges them, shared by all who ask with the same `key`. If there is an `unpack`
   /// to reverse it, the packed form replaces the original.
-  Tensor packed(const cache::Hash& key, const Transform& pack, Transform unpack);
+  Tensor packed(const cache::Hash& key, const Pack& pack, Unpack unpack);
 
   Weight(Tensor data, const cache::Hash& hash);
 
@@ -45,8 +50,12 @@ class Weight {
   TensorType type_;
   cache::Hash hash_;
   std::mutex mutex_;
+  /// Whether the original came with no other owner.
+  bool owns_alone_;
+  /// Whether part of the original is spent, with no packed form in its place yet.
+  std::atomic<bool> incomplete_ = false;
   Tensor stored_;
-  Transform unpack_;  // empty while stored_ is the original
+  Unpack unpack_;  // empty while stored_ is the original
   std::unordered_map<cache::Hash, WeakTensor> forms_;
 };
 

@@ -12,8 +12,9 @@
 namespace jitney::jit {
 namespace {
 
-// A smaller weight is not worth waking a thread for; the plan's other weights keep them busy.
-constexpr int64_t smallest_shared_bytes = 16 * mib;
+// From this size on a weight is packed by several threads, and its original is spent as they go.
+constexpr int64_t large_weight_bytes = 32 * mib;
+constexpr int64_t pieces_of_a_large_weight = 16;
 
 Shape packed_shape(const PanelLayout& layout) {
   return {layout.matrices.extents.elements(), ceil_div(layout.columns.extents.elements(), layout.panel_width),
@@ -22,56 +23,89 @@ Shape packed_shape(const PanelLayout& layout) {
 
 /// Moves every element from `plain` to `packed`, or back.
 template <class T, bool packs>
-void move_elements(const PanelLayout& layout, T* plain, T* packed, int threads) {
-  const std::vector<int64_t> matrices = offsets_of(layout.matrices);
-  const std::vector<int64_t> rows = offsets_of(layout.depth);
-  const std::vector<int64_t> columns = offsets_of(layout.columns);
-  const Shape shape = packed_shape(layout);
-  const int64_t panels = shape[1];
-  const int64_t depth = shape[2];
-  const int64_t width = shape[3];
-  const bool rows_are_contiguous = layout.columns.steps == Shape{1};
+class PanelMover {
+ public:
+  PanelMover(const PanelLayout& layout, Tensor plain, Tensor packed)
+      : plain_(static_cast<T*>(plain.raw()) + layout.offset),
+        packed_(static_cast<T*>(packed.raw())),
+        matrices_(offsets_of(layout.matrices)),
+        rows_(offsets_of(layout.depth)),
+        columns_(offsets_of(layout.columns)),
+        width_(layout.panel_width),
+        panels_(ceil_div(std::ssize(columns_), width_)),
+        rows_are_contiguous_(layout.columns.steps == Shape{1}),
+        columns_are_contiguous_(layout.depth.steps == Shape{1} &&
+                                layout.columns.steps == Shape{std::ssize(rows_)}),
+        is_large_(plain.bytes() >= large_weight_bytes) {}
 
-  const auto move_row = [&](int64_t matrix, int64_t panel, int64_t k) {
-    T* from = plain + layout.offset + matrices[matrix] + rows[k];
-    T* to = packed + ((matrix * panels + panel) * depth + k) * width;
-    const int64_t* column = &columns[panel * width];
-    const int64_t count = std::min(width, static_cast<int64_t>(columns.size()) - panel * width);
+  void run(int threads, const Weight::Spend& spend) const {
+    const int64_t per_piece = ceil_div(panels_, is_large_ ? pieces_of_a_large_weight : 1);
+    const int64_t pieces = ceil_div(panels_, per_piece);
+    runtime::parallel_for(std::ssize(matrices_) * pieces, is_large_ ? threads : 1, [&](int64_t index) {
+      const int64_t first = index % pieces * per_piece;
+      const int64_t end = std::min(panels_, first + per_piece);
+      move_panels(index / pieces, first, end);
+      if (packs && is_large_)
+        spend_columns(index / pieces, first * width_, std::min(end * width_, std::ssize(columns_)), spend);
+    });
+  }
+
+ private:
+  /// Reads the source in its own order: a few rows across the panels, or else one whole panel after another.
+  void move_panels(int64_t matrix, int64_t first, int64_t end) const {
+    const int64_t depth = std::ssize(rows_);
+    const int64_t band = rows_are_contiguous_ ? 16 : depth;
+    for (int64_t top = 0; top < depth; top += band) {
+      for (int64_t panel = first; panel < end; ++panel) {
+        for (int64_t k = top; k < std::min(depth, top + band); ++k) move_row(matrix, panel, k);
+      }
+    }
+  }
+
+  void move_row(int64_t matrix, int64_t panel, int64_t k) const {
+    T* from = plain_ + matrices_[matrix] + rows_[k];
+    T* to = packed_ + ((matrix * panels_ + panel) * std::ssize(rows_) + k) * width_;
+    const int64_t* column = &columns_[panel * width_];
+    const int64_t count = std::min(width_, std::ssize(columns_) - panel * width_);
     if (!packs) {
       for (int64_t i = 0; i < count; ++i) from[column[i]] = to[i];
       return;
     }
-    if (rows_are_contiguous) {
+    if (rows_are_contiguous_) {
       std::memcpy(to, from + column[0], count * sizeof(T));
     } else {
       for (int64_t i = 0; i < count; ++i) to[i] = from[column[i]];
     }
-    std::fill(to + count, to + width, T{});
-  };
-  // Each piece reads the source in its own order: a band of rows across all panels, or else one whole panel.
-  const int64_t band = rows_are_contiguous ? 16 : depth;
-  const int64_t pieces = rows_are_contiguous ? ceil_div(depth, band) : panels;
-  runtime::parallel_for(shape[0] * pieces, threads, [&](int64_t index) {
-    const int64_t piece = index % pieces;
-    const int64_t first_row = rows_are_contiguous ? piece * band : 0;
-    for (int64_t panel = rows_are_contiguous ? 0 : piece; panel < (rows_are_contiguous ? panels : piece + 1);
-         ++panel) {
-      for (int64_t k = first_row; k < std::min(depth, first_row + band); ++k)
-        move_row(index / pieces, panel, k);
-    }
-  });
-}
+    std::fill(to + count, to + width_, T{});
+  }
+
+  void spend_columns(int64_t matrix, int64_t first, int64_t end, const Weight::Spend& spend) const {
+    T* corner = plain_ + matrices_[matrix] + columns_[first];
+    const auto bytes = (end - first) * static_cast<int64_t>(sizeof(T));
+    if (columns_are_contiguous_) spend(corner, bytes * std::ssize(rows_));
+    if (!rows_are_contiguous_) return;
+    for (int64_t row : rows_) spend(corner + row, bytes);
+  }
+
+  T* plain_;
+  T* packed_;
+  std::vector<int64_t> matrices_;
+  std::vector<int64_t> rows_;
+  std::vector<int64_t> columns_;
+  int64_t width_;
+  int64_t panels_;
+  bool rows_are_contiguous_;
+  bool columns_are_contiguous_;
+  bool is_large_;
+};
 
 template <bool packs>
-void move_tensor(const PanelLayout& layout, Tensor plain, Tensor packed, int threads) {
-  const auto as = [&]<class T>(T) {
-    move_elements<T, packs>(layout, static_cast<T*>(plain.raw()), static_cast<T*>(packed.raw()),
-                            plain.bytes() < smallest_shared_bytes ? 1 : threads);
-  };
+void move_tensor(const PanelLayout& layout, const Tensor& plain, const Tensor& packed, int threads,
+                 const Weight::Spend& spend) {
   const int64_t size = size_of(plain.dtype());
-  if (size == 2) as(uint16_t{});
-  if (size == 4) as(uint32_t{});
-  if (size == 8) as(uint64_t{});
+  if (size == 2) PanelMover<uint16_t, packs>(layout, plain, packed).run(threads, spend);
+  if (size == 4) PanelMover<uint32_t, packs>(layout, plain, packed).run(threads, spend);
+  if (size == 8) PanelMover<uint64_t, packs>(layout, plain, packed).run(threads, spend);
 }
 
 float element_as_float(const Tensor& tensor, int64_t index) {
@@ -120,27 +154,27 @@ Tensor pack_panels(Weight& weight, const PanelLayout& layout, int threads) {
   for (const Walk* walk : {&layout.matrices, &layout.depth, &layout.columns}) {
     key.add_all(walk->extents).add_all(walk->steps);
   }
-  const auto pack = [&](const Tensor& plain) {
+  const auto pack = [&](const Tensor& plain, const Weight::Spend& spend) {
     Tensor packed = Tensor::uninitialized(plain.dtype(), packed_shape(layout));
-    move_tensor<true>(layout, plain, packed, threads);
+    move_tensor<true>(layout, plain, packed, threads, spend);
     return packed;
   };
   const auto unpack = [layout, shape = weight.type().shape](const Tensor& packed) {
     Tensor plain = Tensor::uninitialized(packed.dtype(), shape);
-    move_tensor<false>(layout, plain, packed, 1);
+    move_tensor<false>(layout, plain, packed, 1, {});
     return plain;
   };
-  return weight.packed(key.finish(), pack, layout.reversible ? Weight::Transform(unpack) : nullptr);
+  return weight.packed(key.finish(), pack, layout.reversible ? Weight::Unpack(unpack) : nullptr);
 }
 
 Tensor pack_winograd(Weight& weight, int64_t filters, int patch, int64_t width, int threads) {
-  const auto pack = [&](const Tensor& plain) {
+  const auto pack = [&](const Tensor& plain, const Weight::Spend&) {
     const auto transform = filter_transform(patch);
     const auto side = static_cast<int64_t>(transform.size());
     const int64_t channels = plain.elements() / (9 * filters);
     Tensor packed = Tensor::uninitialized(f32, {ceil_div(filters, width), side * side, channels, width});
     runtime::parallel_for(
-        packed.shape()[0], packed.bytes() < smallest_shared_bytes ? 1 : threads, [&](int64_t panel) {
+        packed.shape()[0], packed.bytes() < large_weight_bytes ? 1 : threads, [&](int64_t panel) {
           std::vector<float> taps(9 * width);
           std::vector<float> row(3 * width);
           for (int64_t channel = 0; channel < channels; ++channel) {

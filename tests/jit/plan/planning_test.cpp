@@ -1,5 +1,6 @@
 // What the planner makes of a graph: which steps, how much memory, and how many copies of a weight.
 #include <map>
+#include <numeric>
 
 #include "jit/graph/affine.h"
 #include "tests/support/compiled.h"
@@ -114,6 +115,23 @@ TEST(PlanningMemory, PackingReplacesAWeightAndCanBeUndone) {
   run(both, {noise({4, 256})});
   EXPECT_EQ(process_stats().weight_bytes - before, weight.bytes());
   EXPECT_TRUE(same_bits(run(both, {Tensor::scalar(1.F)})[0], weight));
+}
+
+TEST(PlanningMemory, ALargeWeightIsSpentOnlyIfNoPlanReadsIt) {
+  for (const bool transposed : {false, true}) {
+    for (const bool read_first : {false, true}) {
+      Tensor weight = Tensor::uninitialized(f32, transposed ? Shape{131'101, 64} : Shape{64, 131'101});
+      std::iota(weight.data<float>(), weight.data<float>() + weight.elements(), read_first ? 0.F : 1.F);
+      const Graph both = graph([=](Value x) {
+        return x.rank() == 0 ? x * weight : transposed ? linear(x, weight) : matmul(x, weight);
+      });
+      if (read_first) run(both, {Tensor::scalar(1.F)});
+      Tensor last_row = Tensor::zeros(f32, {1, 64});
+      last_row.data<float>()[63] = 1;
+      EXPECT_EQ(run(both, {last_row})[0].values<float>().back(), weight.values<float>().back());
+      EXPECT_TRUE(same_bits(run(both, {Tensor::scalar(1.F)})[0], weight));
+    }
+  }
 }
 
 TEST(PlanningStages, EachIsShownAndEachOptionalOneCanBeLeftOut) {
