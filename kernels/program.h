@@ -34,13 +34,14 @@ inline constexpr Type pointer_type{u8, 1, true};
 //   call           the routine `symbol`, for each lane
 //   loop           (begin, end, step, initial values...): runs blocks[0] at least once; defines `numbers`
 //   branch         (condition): runs blocks[0] or blocks[1]; defines `numbers`
-#define JITNEY_OPCODES(X)                                                                                   \
-  X(constant)                                                                                               \
-  X(variable)                                                                                               \
-  X(lane_numbers) X(add) X(sub) X(mul) X(div) X(rem) X(fma) X(neg) X(abs) X(sqrt) X(floor) X(ceil) X(round) \
-      X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right) X(equal) X(not_equal) X(less)            \
-          X(less_equal) X(select) X(convert) X(bitcast) X(splat) X(shuffle) X(offset) X(load) X(store)      \
-              X(gather) X(scatter) X(prefetch) X(call) X(loop) X(branch)
+// clang-format off
+#define JITNEY_OPCODES(X) \
+  X(constant) X(variable) X(lane_numbers) \
+  X(add) X(sub) X(mul) X(div) X(rem) X(fma) X(neg) X(abs) X(sqrt) X(floor) X(ceil) X(round) \
+  X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right) \
+  X(equal) X(not_equal) X(less) X(less_equal) X(select) X(convert) X(bitcast) X(splat) X(shuffle) \
+  X(offset) X(load) X(store) X(gather) X(scatter) X(prefetch) X(call) X(loop) X(branch)
+// clang-format on
 
 enum class Opcode : uint8_t {
 #define JITNEY_ENUMERATOR(name) name,

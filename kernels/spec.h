@@ -80,13 +80,15 @@ struct LoopsSpec {
   bool lanes_are_reduced = false;
   /// Whether a row's values may be kept in scratch memory from one pass to the next.
   bool keeps_rows = false;
+  /// Whether each lane adds up so many f32 terms that it has to do so in f64.
+  bool widens_sums = false;
   /// Whether the operands are too large for the caches, so that the next ones should be fetched early.
   bool streams = false;
   Expression expression;
   Access result;
 
   auto fields() const {
-    return std::tie(extents, blocks, lanes_are_reduced, keeps_rows, streams, expression, result);
+    return std::tie(extents, blocks, lanes_are_reduced, keeps_rows, widens_sums, streams, expression, result);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "runtime/fail.h"
 #include "runtime/memory.h"
+#include "runtime/tracing_scope.h"
 
 namespace jitney {
 namespace {
@@ -47,7 +48,7 @@ Tensor Tensor::view(DType dtype, void* data, const Shape& shape, std::shared_ptr
          to_string(tensor.type_), size_of(dtype));
   }
   tensor.data_ = data;
-  tensor.owner_ = std::move(owner);
+  tensor.owner_ = owner || !runtime::TracingScope::is_open() ? std::move(owner) : std::make_shared<char>();
   return tensor;
 }
 

@@ -1,7 +1,6 @@
 #include "jit/graph/captures.h"
 
 #include <algorithm>
-#include <cstdint>
 
 namespace jitney::jit {
 
@@ -10,15 +9,8 @@ bool Captures::Entry::holds(const Tensor& tensor) const {
   return same_owner && weight->type() == tensor.type();
 }
 
-bool Captures::Visit::is_local(const Tensor& tensor) const {
-  const auto address = reinterpret_cast<uintptr_t>(&tensor);
-  const auto innermost = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  return address >= innermost && address < reinterpret_cast<uintptr_t>(this);
-}
-
 std::shared_ptr<Weight> Captures::Visit::weight_of(const Tensor& tensor) {
   const bool is_view = tensor.owner() == nullptr;
-  if (is_view && is_local(tensor)) return Weight::adopt(tensor.clone());
   {
     const std::lock_guard lock(captures_.mutex_);
     const auto [first, last] = captures_.tensors_.equal_range(tensor.raw());
@@ -42,15 +34,13 @@ void Captures::Visit::finish() {
   const std::lock_guard lock(captures_.mutex_);
   std::erase_if(captures_.tensors_, [](const auto& kept) { return kept.second.is_gone(); });
   for (Entry& entry : copied_) {
-    // Nothing says when a view has gone, so keeping those of later traces could grow without bound.
-    if (entry.is_gone() || (entry.is_view && captures_.traced_before_)) continue;
+    if (entry.is_gone()) continue;
     const auto [first, last] = captures_.tensors_.equal_range(entry.data);
     const bool known = std::any_of(first, last, [&](const auto& kept) {
       return kept.second.is_view == entry.is_view && kept.second.weight->type() == entry.weight->type();
     });
     if (!known) captures_.tensors_.emplace(entry.data, std::move(entry));
   }
-  captures_.traced_before_ = true;
 }
 
 }  // namespace jitney::jit

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "jit/graph/function.h"
+#include "runtime/tracing_scope.h"
 
 namespace jitney::jit {
 
@@ -15,7 +16,7 @@ namespace jitney::jit {
 /// models that it called. Traces may use it concurrently.
 ///
 /// A lambda does not say what it captured. A tensor counts as captured if its storage outlives the trace.
-/// A plain view has no storage to watch, so it counts if the Tensor itself is not a local of the function.
+/// A plain view has no storage to watch; it counts if it was made outside the trace.
 class Captures {
   struct Entry {
     const void* data;
@@ -28,7 +29,7 @@ class Captures {
   };
 
  public:
-  /// One trace of the function. It lives on the stack, in the frame that calls the function.
+  /// One trace of the function.
   class Visit {
    public:
     explicit Visit(Captures& captures) : captures_(captures) {}
@@ -41,15 +42,13 @@ class Captures {
     void finish();
 
    private:
-    bool is_local(const Tensor& tensor) const;
-
     Captures& captures_;
     std::vector<Entry> copied_;
+    runtime::TracingScope scope_;
   };
 
  private:
   std::mutex mutex_;
-  bool traced_before_ = false;
   std::unordered_multimap<const void*, Entry> tensors_;
   std::map<std::string, std::shared_ptr<const Function>> callees_;
 };

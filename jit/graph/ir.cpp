@@ -300,7 +300,15 @@ NodeId Ir::contract(Primitive primitive, NodeId a, NodeId b, const Shape& shape)
 NodeId Ir::matmul(NodeId a, NodeId b) {
   Shape shape = nodes_[a].shape();
   shape.back() = nodes_[b].shape().back();
-  return contract(prim::MatMul{}, a, b, shape);
+  // A kernel has as many loops as a tensor has axes, and needs some for the depth.
+  constexpr size_t most_axes = max_rank - 4;
+  if (shape.size() <= most_axes || shape.elements() == 0) return contract(prim::MatMul{}, a, b, shape);
+  const auto with_one_batch_axis = [&](NodeId x) {
+    const Shape& from = nodes_[x].shape();
+    const int64_t batch = shape.elements() / shape.back() / shape[shape.size() - 2];
+    return from.size() == 2 ? x : reshape(x, {batch, from[from.size() - 2], from.back()});
+  };
+  return reshape(matmul(with_one_batch_axis(a), with_one_batch_axis(b)), shape);
 }
 
 NodeId Ir::conv(NodeId x, NodeId weights, const prim::Conv& geometry) {

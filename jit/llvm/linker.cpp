@@ -22,7 +22,6 @@ namespace {
 
 namespace orc = llvm::orc;
 namespace jitlink = llvm::jitlink;
-using llvm::operator|;  // for the flags of MemProt
 
 // Kernels are cut from slabs of address space: one mapping each would exhaust the process's count of them.
 constexpr size_t slab_bytes = 16 * mib;
@@ -46,7 +45,7 @@ class OneSegment : public orc::ObjectLinkingLayer::Plugin {
     passes.PostPrunePasses.emplace_back([](jitlink::LinkGraph& graph) {
       for (jitlink::Section& section : graph.sections()) {
         if (section.getMemProt() == orc::MemProt::Read)
-          section.setMemProt(orc::MemProt::Read | orc::MemProt::Exec);
+          section.setMemProt(llvm::operator|(orc::MemProt::Read, orc::MemProt::Exec));
       }
       return llvm::Error::success();
     });

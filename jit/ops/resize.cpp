@@ -85,7 +85,8 @@ class AxisSampler {
     switch (resampling_.coordinates) {
       case Coordinates::half_pixel: break;
       case Coordinates::half_pixel_symmetric:
-        return unscaled(position + 0.5) + (source_size / 2 * (1 - size / exact_size) - 0.5);
+        // Measured from the centre, which then maps to the centre exactly.
+        return unscaled(position - (size - 1) / 2) + (source_size - 1) / 2;
       case Coordinates::pytorch_half_pixel:
         if (resized_.size == 1) return position;
         break;

@@ -190,7 +190,7 @@ int winograd_patch(const Ir& ir, const Node& conv) {
 }
 
 void lower_convolutions(Ir& ir, const runtime::Settings& settings) {
-  rewrite(ir, [&](NodeId id) {
+  rewrite(ir, [&](NodeId id, NodeId) {
     if (!ir[id].is<prim::Conv>()) return id;
     if (is_enabled(settings, optional_stage::winograd) && winograd_patch(ir, ir[id]) != 0) return id;
     Convolution conv(ir, id);

@@ -41,7 +41,7 @@ void run_passes(Ir& ir, const runtime::Settings& settings) {
   }
 }
 
-void rewrite(Ir& ir, const std::function<NodeId(NodeId)>& rule) {
+void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
   const std::vector<int32_t> uses = ir.count_uses();
   std::vector<NodeId> replacement(uses.size());
   for (NodeId original = 0; original < static_cast<NodeId>(uses.size()); ++original) {
@@ -56,7 +56,7 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId)>& rule) {
       id = view != nullptr ? ir.view(inputs[0], node.shape(), view->strides, view->offset)
                            : ir.intern(node.primitive, node.type, std::move(inputs));
     }
-    replacement[original] = rule(id);
+    replacement[original] = rule(id, original);
   }
   for (NodeId& output : ir.outputs) output = replacement[output];
 }

@@ -23,8 +23,8 @@ bool is_enabled(const runtime::Settings& settings, std::string_view stage);
 void run_passes(Ir& ir, const runtime::Settings& settings);
 
 /// Visits the live nodes in order and puts what `rule` gives in each one's place. The rule sees the node over
-/// its rewritten inputs.
-void rewrite(Ir& ir, const std::function<NodeId(NodeId)>& rule);
+/// its rewritten inputs (`id`), and as it was (`original`).
+void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& rule);
 
 /// Work on weights alone becomes a weight, which all plans share.
 void fold_constants(Ir& ir, const runtime::Settings& settings);

@@ -81,10 +81,29 @@ NodeId multiply_by_row_reciprocal(Ir& ir, NodeId id) {
                 {node.inputs[0], ir.view(reciprocal, node.shape(), view->strides, view->offset)});
 }
 
+/// For each node, whether it ends up nowhere but in exponents, with no step on the way that could turn a
+/// change in its last place into a jump.
+std::vector<bool> find_exponents(const Ir& ir) {
+  const std::vector<int32_t> uses = ir.count_uses();
+  std::vector<int32_t> smooth_uses(uses.size());
+  std::vector<bool> is_exponent(uses.size());
+  for (NodeId id = ir.size(); id-- > 0;) {
+    const Node& node = ir[id];
+    if (uses[id] == 0) continue;
+    is_exponent[id] = smooth_uses[id] == uses[id];
+    const bool is_smooth = node.is<prim::View>() || node.is<prim::Reduce>() || node.is_map(ScalarOp::add) ||
+                           node.is_map(ScalarOp::sub) || node.is_map(ScalarOp::select);
+    if (!node.is_map(ScalarOp::exp) && !(is_smooth && is_exponent[id])) continue;
+    for (NodeId input : node.inputs) ++smooth_uses[input];
+  }
+  return is_exponent;
+}
+
 }  // namespace
 
 void simplify(Ir& ir, const runtime::Settings&) {
-  rewrite(ir, [&](NodeId id) {
+  const std::vector<bool> is_exponent = find_exponents(ir);
+  rewrite(ir, [&](NodeId id, NodeId original) {
     const Node& node = ir[id];
     if (!node.is<prim::Map>() || !is_float(node.dtype())) return id;
     const ScalarOp op = node.as<prim::Map>()->op;
@@ -94,8 +113,8 @@ void simplify(Ir& ir, const runtime::Settings&) {
       return ir.map(op, {multiply_by_constant(ir, node.inputs[0], false)});
     }
     if (op != ScalarOp::div) return id;
-    // The last place of a matrix product depends on the order of its sums anyway.
-    const bool exact_only = !ir[ir.base_of(node.inputs[0])].is<prim::MatMul>();
+    // Attention's scores, whose last place depends on the order of their sums anyway.
+    const bool exact_only = !is_exponent[original] || !ir[ir.base_of(node.inputs[0])].is<prim::MatMul>();
     const NodeId product = multiply_by_constant(ir, id, exact_only);
     return product != id ? product : multiply_by_row_reciprocal(ir, id);
   });

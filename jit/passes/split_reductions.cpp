@@ -5,7 +5,8 @@ namespace {
 
 // Past a vocabulary's size. A row this long has left the cache by its second pass, so fusion loses little.
 constexpr int64_t longest_row = int64_t{1} << 18;
-constexpr int64_t piece = 4096;
+// Short, because rounding errors add up along each lane of it.
+constexpr int64_t piece = 1024;
 
 NodeId reduce_in_pieces(Ir& ir, ScalarOp op, NodeId x) {
   Shape shape = ir[x].shape();
@@ -23,7 +24,7 @@ NodeId reduce_in_pieces(Ir& ir, ScalarOp op, NodeId x) {
 }  // namespace
 
 void split_reductions(Ir& ir, const runtime::Settings&) {
-  rewrite(ir, [&](NodeId id) {
+  rewrite(ir, [&](NodeId id, NodeId) {
     const auto* reduce = ir[id].as<prim::Reduce>();
     return reduce != nullptr ? reduce_in_pieces(ir, reduce->op, ir[id].inputs[0]) : id;
   });

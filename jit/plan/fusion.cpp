@@ -80,7 +80,7 @@ class Fuser {
     const Shape strides = contiguous_strides(shape);
     for (size_t found = 0; found < shape.size(); ++found) {
       if (shape[found] > 1 && strides[found] == first_step.steps[0]) {
-        graph_.wanted_inner_axis[id] = static_cast<int8_t>(found);
+        graph_.wanted_inner_axis[id] = static_cast<int>(found);
       }
     }
   }

@@ -61,7 +61,7 @@ struct FusedGraph {
   /// For each node. Concats have no kernel, so theirs is found here.
   std::vector<Destination> destinations;
   /// For each node, the axis that its consumers would like contiguous, or -1.
-  std::vector<int8_t> wanted_inner_axis;
+  std::vector<int> wanted_inner_axis;
   std::vector<int32_t> uses;
 };
 

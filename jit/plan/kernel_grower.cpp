@@ -15,6 +15,8 @@ constexpr int most_ops = 96;
 // The rest are for the result, an anchor's operands, and the inputs of the node that reaches the limit.
 constexpr size_t most_reads = runtime::max_step_buffers - 4;
 constexpr int most_repeated_ops = 12;
+// A product adds its depth, and may need a row and a column loop of extent 1.
+constexpr size_t loops_for_an_anchor = 3;
 
 class KernelGrower {
  public:
@@ -147,6 +149,7 @@ class KernelGrower {
 
   Kind take_anchor(const Node& node, FormId position) {
     if (has_anchor_ || has_rows() || !domain_.enumerates(position, node.elements)) return Kind::leaf;
+    if (&node != &ir_[kernel_.root] && domain_.size() + loops_for_an_anchor > max_rank) return Kind::leaf;
     has_anchor_ = true;
     for (NodeId input : node.inputs) facts_.stored[ir_.base_of(input)] = true;
     return Kind::anchor;

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t points_per_task = 2048;
 // Past this, what a row keeps between passes would not fit L2, and is computed again instead.
 constexpr int64_t longest_kept_row = 64 * kib;
+// Equal terms drift by about 4e-5 of their sum over this many additions.
+constexpr int64_t longest_f32_sum = 4096;
 // A shorter run, such as a row of a pooling window, would leave most lanes idle.
 constexpr int64_t shortest_lane_run = 4;
 
@@ -76,6 +78,7 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
   const auto reductions =
       std::ranges::count(spec.expression.terms, kernels::TermKind::reduce, &kernels::Term::kind);
   spec.keeps_rows = reductions > 0 && row_length <= longest_kept_row;
+  spec.widens_sums = row_length / (spec.lanes_are_reduced ? planner.target.lanes() : 1) > longest_f32_sum;
   spec.streams = spec.lanes_are_reduced && draft.step.bytes > 8.0 * mib;
   const auto points = static_cast<double>(domain.points());
   draft.step.flops =

@@ -54,16 +54,17 @@ class LoopsWriter {
         .reduced_extents = {extents_.begin() + static_cast<ptrdiff_t>(parallel_), extents_.end()},
         .lanes_are_reduced = spec_.lanes_are_reduced,
         .result_varies = std::ranges::any_of(reduced_steps, [](const Int& step) { return !step.is(0); }),
+        .widens_sums = spec_.widens_sums,
         .scratch = b_.scratch(),
         .store = [&](size_t, const Point& at, Reg value) { store_at(b_, spec_.result, at, value); }};
     if (spec_.streams && spec_.lanes_are_reduced && parallel_ > 0) {
-      group.prefetch = [&](const Point& at) { prefetch_ahead(at); };
+      group.prefetch = [&](int pass, const Point& at) { prefetch_ahead(pass, at); };
     }
     write_rows(b_, spec_.expression, passes_, group);
   }
 
-  /// Fetches the same place of the next row, in the operands and in the result.
-  void prefetch_ahead(const Point& point) {
+  /// Fetches the same place of the next row: the operands in the second pass, and the result in the last.
+  void prefetch_ahead(int pass, const Point& point) {
     Regs next = point.counters;
     next[parallel_ - 1] = next[parallel_ - 1] + 1;
     const auto fetch = [&](const Access& access) {
@@ -72,9 +73,9 @@ class LoopsWriter {
       }
     };
     for (const Term& term : spec_.expression.terms) {
-      if (term.kind == TermKind::load) fetch(term.access);
+      if (pass == 1 && term.kind == TermKind::load) fetch(term.access);
     }
-    fetch(spec_.result);
+    if (pass == passes_.reducing_passes) fetch(spec_.result);
   }
 
   Builder& b_;

@@ -53,19 +53,22 @@ class RowWriter {
     for (int term = 0; term < term_count(); ++term) {
       if (terms_[term].kind != TermKind::reduce || passes_.ready_after[term] != pass + 1) continue;
       reductions.push_back(term);
-      initial.push_back(identity_of(b_, terms_[term].op, {terms_[term].dtype, lanes_}));
+      const bool widens = group_.widens_sums && terms_[term].dtype == f32 && terms_[term].op == ScalarOp::add;
+      initial.push_back(identity_of(b_, terms_[term].op, {widens ? f64 : terms_[term].dtype, lanes_}));
     }
     const Regs totals = sweep(pass, initial, [&](size_t, const Point& point, TermWriter& writer, auto sums) {
       for (size_t i = 0; i < reductions.size(); ++i) {
         const Term& term = terms_[reductions[i]];
-        const Reg next = apply_op(term.op, {sums[i], writer.value(term.args[0])});
+        const Reg next =
+            apply_op(term.op, {sums[i], cast(writer.value(term.args[0]), sums[i].type().element)});
         sums[i] = group_.lanes_are_reduced && point.mask ? select(point.mask, next, sums[i]) : next;
       }
     });
     for (size_t i = 0; i < totals.size(); ++i) {
       const int term = reductions[i % reductions.size()];
       row_values_[i / reductions.size()][term] =
-          group_.lanes_are_reduced ? reduce_lanes(terms_[term].op, totals[i]) : totals[i];
+          cast(group_.lanes_are_reduced ? reduce_lanes(terms_[term].op, totals[i]) : totals[i],
+               terms_[term].dtype);
     }
   }
 
@@ -120,7 +123,7 @@ class RowWriter {
     for (int term = 0; term < term_count(); ++term) {
       if (passes_.kept_by[term] == pass) b_.store(place(term), b_.splat(writer.value(term), lanes_));
     }
-    if (pass == 1 && group_.prefetch) group_.prefetch(point);
+    if (pass > 0 && group_.prefetch) group_.prefetch(pass, point);
   }
 
   Regs nest(Regs& counters, const Regs& carried, const std::function<Regs(Reg mask, Regs)>& body,

@@ -158,8 +158,15 @@ TEST(KernelDepthwise, RunsInBandsWithItsNeighbours) {
 
 TEST(KernelRows, LongSumsStayAccurate) {
   const Tensor x = Tensor::of(std::vector<float>(3'000'001, 0.1F), {3'000'001});
-  const float total = run(graph([](Value v) { return sum(v); }), {x})[0].values<float>()[0];
-  EXPECT_NEAR(total, 300'000.1, 2);
+  for (const std::string& level : kernels::runnable_cpu_levels()) {
+    const Graph total = graph([](Value v) { return sum(v); }, {.targets = {"cpu:" + level}});
+    EXPECT_NEAR(run(total, {x})[0].values<float>()[0], 300'000.1, 2) << level;
+  }
+}
+
+TEST(KernelRows, LongSumsAcrossRowsStayAccurate) {
+  const Tensor x = Tensor::of(std::vector<float>(200'000 * 16, 0.1F), {200'000, 16});
+  expect_compiles_right([](Value v) { return mean(v, 0); }, {x}, 1e-6);
 }
 
 TEST(KernelRows, RowsTooLongToKeepAreComputedAgain) {

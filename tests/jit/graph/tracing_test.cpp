@@ -107,6 +107,16 @@ TEST(Captures, TensorsMadeInTheFunctionAreReadAnew) {
   for (const int64_t size : {1, 2, 3}) EXPECT_EQ(at_zeros(fresh, size).data<float>()[0], 111 * size);
 }
 
+TEST(Captures, AViewMadeAgainAtTheSameAddressIsReadAnew) {
+  float cell = 0;
+  const Graph fresh = graph([&cell](Value x) {
+    cell = static_cast<float>(x.size(0));
+    const std::vector<Tensor> views{Tensor::view(&cell, {})};
+    return x + views[0];
+  });
+  for (const int64_t size : {1, 2, 3}) EXPECT_EQ(at_zeros(fresh, size).data<float>()[0], size);
+}
+
 TEST(Captures, TensorsMadeInTheFunctionDoNotPileUp) {
   const Graph fresh =
       graph([](Value x) { return x + sum(counting(f32, {10000}, static_cast<double>(x.size(0)))); });

@@ -80,6 +80,13 @@ TEST(OnnxOperators, NearestResizeClampsToTheImage) {
   EXPECT_TRUE(tensors_agree(result, floats({4}, {5, 5, 5, 7})));
 }
 
+TEST(OnnxOperators, SymmetricResizeMapsTheCentreToTheCentre) {
+  const Tensor result =
+      run_node(19, "Resize", {counting(f32, {5}), Tensor(), floats({1}, {0.7})},
+               {{"nearest_mode", "floor"s}, {"coordinate_transformation_mode", "half_pixel_symmetric"s}});
+  EXPECT_TRUE(tensors_agree(result, floats({3}, {0, 2, 3})));
+}
+
 TEST(OnnxOperators, ShapeArithmeticLeavesNoNodes) {
   const Graph halves = load_model(from_x_to_y(17, {-1, -1})
                                       .node("Constant", {}, "last", {{"value_int", -1}})

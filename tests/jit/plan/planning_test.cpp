@@ -95,6 +95,22 @@ TEST(PlanningFusion, EqualLayersShareTheirKernels) {
   EXPECT_EQ(stats.kernels_compiled + stats.memory_hits + stats.disk_hits, 1);
 }
 
+TEST(PlanningFusion, ProductsWorkAtTheHighestRank) {
+  const Shape twos = Shape::filled(max_rank, 2);
+  const auto products = [=](Value a, Value b, Value c) {
+    return std::tuple{relu(reshape(matmul(a, transpose(a)), twos)), matmul(b, c), matmul(b, b)};
+  };
+  expect_compiles_right(products, {noise({64, 5}), noise(twos, 2), noise({2, 3}, 3)});
+}
+
+TEST(PlanningRewrites, AQuotientStaysExactWhereItsLastPlaceCanShow) {
+  const auto quotients = [](Value x, Value one) {
+    const Value product = matmul(x, one);
+    return std::tuple{floor(product / 41), product / 47 >= 1, cast(x / 55, i32)};
+  };
+  expect_compiles_right(quotients, {counting(f32, {200, 1}), floats({1, 1}, {1})}, 0);
+}
+
 TEST(PlanningMemory, ADeepChainReusesTwoBuffers) {
   const auto chain = [](Value x) {
     for (uint32_t layer = 0; layer < 12; ++layer) x = matmul(x, noise({64, 64}, layer));
