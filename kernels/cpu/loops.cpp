@@ -58,13 +58,13 @@ class LoopsWriter {
         .scratch = b_.scratch(),
         .store = [&](size_t, const Point& at, Reg value) { store_at(b_, spec_.result, at, value); }};
     if (spec_.streams && spec_.lanes_are_reduced && parallel_ > 0) {
-      group.prefetch = [&](int pass, const Point& at) { prefetch_ahead(pass, at); };
+      group.prefetch = [&](const Point& at) { prefetch_ahead(at); };
     }
     write_rows(b_, spec_.expression, passes_, group);
   }
 
-  /// Fetches the same place of the next row: the operands in the second pass, and the result in the last.
-  void prefetch_ahead(int pass, const Point& point) {
+  /// Fetches the same place of the next row, in the operands and in the result.
+  void prefetch_ahead(const Point& point) {
     Regs next = point.counters;
     next[parallel_ - 1] = next[parallel_ - 1] + 1;
     const auto fetch = [&](const Access& access) {
@@ -73,9 +73,9 @@ class LoopsWriter {
       }
     };
     for (const Term& term : spec_.expression.terms) {
-      if (pass == 1 && term.kind == TermKind::load) fetch(term.access);
+      if (term.kind == TermKind::load) fetch(term.access);
     }
-    if (pass == passes_.reducing_passes) fetch(spec_.result);
+    fetch(spec_.result);
   }
 
   Builder& b_;

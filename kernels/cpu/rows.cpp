@@ -123,7 +123,7 @@ class RowWriter {
     for (int term = 0; term < term_count(); ++term) {
       if (passes_.kept_by[term] == pass) b_.store(place(term), b_.splat(writer.value(term), lanes_));
     }
-    if (pass > 0 && group_.prefetch) group_.prefetch(pass, point);
+    if (pass == 1 && group_.prefetch) group_.prefetch(point);
   }
 
   Regs nest(Regs& counters, const Regs& carried, const std::function<Regs(Reg mask, Regs)>& body,

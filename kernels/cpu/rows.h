@@ -41,8 +41,8 @@ struct RowGroup {
   Reg scratch;
   std::function<Reg(size_t row, const Point&)> anchor = {};
   std::function<void(size_t row, const Point&, Reg value)> store;
-  /// Called once for each vector of the passes after the first, which would otherwise leave memory idle.
-  std::function<void(int pass, const Point&)> prefetch = {};
+  /// Called once for each vector of the second pass, which would otherwise leave memory idle.
+  std::function<void(const Point&)> prefetch = {};
 };
 
 void write_rows(Builder& b, const Expression& expression, const RowPasses& passes, const RowGroup& group);
