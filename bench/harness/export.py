@@ -9,6 +9,7 @@ import timm
 import torch
 import torchvision
 import transformers
+from huggingface_hub import hf_hub_download
 from torch import nn
 
 from .suite import MLP_WIDTHS, MODELS, Model, Shape, make_inputs, model_path
@@ -84,14 +85,18 @@ def imitate_training(network: Any, example: tuple[torch.Tensor, ...]) -> None:
 
 def export(name: str) -> None:
     model = MODELS[name]
+    path = model_path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if model.source == "hub":
+        path.symlink_to(hf_hub_download(model.architecture, "onnx/model.onnx"))
+        return
+
     torch.manual_seed(0)
     network = construct(model)
     example = tuple(torch.from_numpy(array) for array in make_inputs(model, example_shape(model)).values())
     if model.reads_text:
         example[1][1, -4:] = 0  # with no padding, a model may drop its mask from the trace
 
-    path = model_path(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".part")
     axes = dict.fromkeys(model.input_names, free_axes(model))
     axes["y"] = free_axes(model) if model.reads_text else {0: "batch"}

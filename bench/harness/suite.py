@@ -22,9 +22,12 @@ TOKEN_LIMIT = 1000
 
 @dataclass(frozen=True)
 class Model:
-    """A recipe for an ONNX file. `architecture` is a name that the library of `source` knows."""
+    """A recipe for an ONNX file. `architecture` is a name that the library of `source` knows.
 
-    source: Literal["encoder", "decoder", "torchvision", "timm", "mlp"]
+    A "hub" model is not exported: it is a BERT as its publisher ships it on Hugging Face.
+    """
+
+    source: Literal["encoder", "decoder", "torchvision", "timm", "mlp", "hub"]
     architecture: str = ""
     config: Mapping[str, object] = field(default_factory=dict)
     # The side of the one image size that the model takes; None if it takes any.
@@ -32,7 +35,7 @@ class Model:
 
     @property
     def reads_text(self) -> bool:
-        return self.source in ("encoder", "decoder")
+        return self.source in ("encoder", "decoder", "hub")
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -60,6 +63,7 @@ MLP_WIDTHS = (32, 64, 64, 1)
 
 MODELS = {
     "minilm": Model("encoder", "bert", MINILM),
+    "minilm-hub": Model("hub", "Xenova/all-MiniLM-L6-v2"),
     "bert": Model("encoder", "bert"),
     "distilgpt2": Model("decoder", "gpt2", {"n_layer": 6}),
     "vit": Model("timm", "vit_base_patch16_224", fixed_image=224),
@@ -100,6 +104,7 @@ SUITES = {
         Case("mobilenetv2", "mobilenetv2", IMAGE),
         Case("mlp", "mlp", (1, MLP_WIDTHS[0])),
     ),
+    "hub": (Case("minilm-hub-128", "minilm-hub", (1, 128)),),
     "batch": (
         Case("minilm-16x128", "minilm", (16, 128)),
         Case("resnet50-x16", "resnet50", (16, *IMAGE[1:])),
@@ -135,8 +140,11 @@ def make_inputs(model: Model, shape: Shape) -> Arrays:
     """The same inputs every time."""
     random = np.random.default_rng(0)
     if model.reads_text:
-        return {
+        inputs: Arrays = {
             "input_ids": random.integers(0, TOKEN_LIMIT, shape),
             "attention_mask": np.ones(shape, np.int64),
         }
+        if model.source == "hub":
+            inputs["token_type_ids"] = np.zeros(shape, np.int64)
+        return inputs
     return {"x": random.standard_normal(shape, np.float32)}
