@@ -7,12 +7,11 @@
 #include <limits>
 
 #include "jit/graph/affine.h"
+#include "jit/graph/element_types.h"
 #include "runtime/fail.h"
 
 namespace jitney::jit {
 namespace {
-
-bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
 
 uint64_t float_bits(DType dtype, double value) {
   const auto single = static_cast<float>(value);

@@ -12,13 +12,13 @@ namespace {
 // Leaves room for the loops that a contraction adds.
 constexpr size_t most_loops_by_splitting = max_rank - 2;
 
-Shape in_order(size_t count) {
-  Shape order = Shape::filled(count, 0);
+}  // namespace
+
+Shape natural_order(size_t rank) {
+  Shape order = Shape::filled(rank, 0);
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
-
-}  // namespace
 
 Domain::Domain(const Shape& shape) {
   forms_.reserve(16);
@@ -120,7 +120,7 @@ bool Domain::moves_with(FormId form, Role role) const {
 
 bool Domain::enumerates(FormId form, int64_t count) const {
   const Shape& steps = forms_[form].steps;
-  Shape order = in_order(size());
+  Shape order = natural_order(size());
   std::ranges::sort(order, {}, [&](int64_t loop) { return steps[loop]; });
   int64_t covered = 1;
   for (int64_t loop : order) {
@@ -142,7 +142,7 @@ void Domain::reorder(const Shape& order) {
 }
 
 void Domain::sort(FormId guide) {
-  Shape order = in_order(size());
+  Shape order = natural_order(size());
   std::ranges::sort(order, {}, [&](int64_t loop) {
     const Role role = loops_[loop].role;
     const bool sums = role == Role::reduced || role == Role::depth;
@@ -152,7 +152,7 @@ void Domain::sort(FormId guide) {
 }
 
 void Domain::make_innermost(size_t loop) {
-  Shape order = in_order(size());
+  Shape order = natural_order(size());
   std::rotate(order.begin() + loop, order.begin() + loop + 1,
               order.begin() + loops_of(role(loop)).back() + 1);
   reorder(order);

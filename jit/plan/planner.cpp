@@ -1,7 +1,6 @@
 #include "jit/plan/planner.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "jit/plan/lowering.h"
 #include "runtime/fail.h"
@@ -9,12 +8,6 @@
 namespace jitney::jit {
 
 using runtime::Space;
-
-Shape natural_order(size_t rank) {
-  Shape order = Shape::filled(rank, 0);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 Shape with_innermost(Shape order, int64_t axis) {
   auto* position = std::ranges::find(order, axis);

@@ -55,8 +55,6 @@ class Planner {
   std::unordered_map<NodeId, Buffer> buffers_;
 };
 
-/// 0, 1, 2, ...: the row-major order of axes.
-Shape natural_order(size_t rank);
 /// The order with one axis moved to the end.
 Shape with_innermost(Shape order, int64_t axis);
 
