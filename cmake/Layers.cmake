@@ -20,6 +20,16 @@ target_include_directories(jitney_cache_layer SYSTEM PRIVATE ${XXHASH_INCLUDE_DI
 target_include_directories(jitney_jit_layer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
 target_link_libraries(jitney_jit_layer PRIVATE ${JITNEY_LLVM_LIBRARIES})
 
+# Each file of ONNX operators is a section of their table.
+file(GLOB operator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/jit/onnx/operators/*.cpp)
+foreach(file ${operator_files})
+  cmake_path(GET file STEM section)
+  string(APPEND section_declarations "std::span<const Operator> ${section}_operators();\n")
+  string(APPEND section_calls "${section}_operators(), ")
+endforeach()
+configure_file(${PROJECT_SOURCE_DIR}/cmake/operator_sections.cpp.in generated/operator_sections.cpp @ONLY)
+target_sources(jitney_jit_layer PRIVATE ${PROJECT_BINARY_DIR}/generated/operator_sections.cpp)
+
 # Cached kernels are keyed by the sources that generate them.
 file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/kernels/* ${PROJECT_SOURCE_DIR}/jit/llvm/*)

@@ -70,6 +70,7 @@ Reg TermWriter::compute(const Term& term) {
   ensure(term.kind == TermKind::apply, "anchors and reductions are worked out before their use");
   if (term.op == ScalarOp::wrap_index) return wrap_index(term);
   if (term.op == ScalarOp::cast) return cast(value(term.args[0]), term.dtype);
+  if (term.op == ScalarOp::bitcast) return b_.bitcast(value(term.args[0]), term.dtype);
   Regs operands;
   for (int i = 0; i < info(term.op).arity; ++i) operands.push_back(value(term.args[i]));
   if (term.op == ScalarOp::min || term.op == ScalarOp::max) {

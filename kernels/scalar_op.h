@@ -8,7 +8,8 @@ namespace jitney::kernels {
 // The elementwise operations: name, arity, and the types that they take.
 //
 // - Operands have one type, which is the result's, except: comparisons give bool, `select` has a bool first,
-//   and `cast` gives any type. Only `cast` and `select` see f16 and bf16.
+//   `cast` gives any type, and `bitcast` any of the same width but bool. Only these three see f16 and bf16.
+//   Only `bitcast` and `select` see the narrow types and strings.
 // - Integers wrap around. `div` truncates and `rem` has the dividend's sign; both give 0 for an integer
 //   divisor of 0. `shift_right` keeps the sign; a shift by the width or more shifts everything out.
 // - `min` and `max` give NaN if either operand is NaN. `round` takes ties to even.
@@ -17,6 +18,7 @@ namespace jitney::kernels {
 // - `wrap_index(i, n)` is i, or i + n if i is negative. Outside [-n, n) the call fails with `invalid_input`.
 #define JITNEY_SCALAR_OPS(X)  \
   X(cast, 1, any)             \
+  X(bitcast, 1, any)          \
   X(select, 3, any)           \
   X(wrap_index, 2, index)     \
   X(add, 2, numbers)          \

@@ -46,6 +46,7 @@ std::string name(const DepthwiseSpec& spec) {
 std::string name(const WinogradSpec& spec) {
   return fmt::format("winograd_{}{}", spec.patch, name_ops(spec.image.epilogue));
 }
+std::string name(const ScatterSpec& spec) { return fmt::format("scatter_{}", info(spec.op).name); }
 std::string name(const PeakSpec&) { return "peak"; }
 
 }  // namespace

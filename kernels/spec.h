@@ -229,13 +229,26 @@ struct WinogradSpec {
   }
 };
 
+/// Combines rows of buffer 1 into those rows of buffer 2 that buffer 0 lists. A task is some columns of all
+/// rows, so that updates of one element keep their order.
+struct ScatterSpec {
+  DType dtype = f32;
+  /// `select` replaces.
+  ScalarOp op = ScalarOp::select;
+  Int rows;
+  Int width;
+  Int columns_per_task;
+
+  auto fields() const { return std::tie(dtype, op, rows, width, columns_per_task); }
+};
+
 /// Multiplies and adds in registers, for measuring the machine.
 struct PeakSpec {
   auto fields() const { return std::tuple(); }
 };
 
-using KernelSpec =
-    std::variant<LoopsSpec, ContractionSpec, AttentionSpec, DepthwiseSpec, WinogradSpec, PeakSpec>;
+using KernelSpec = std::variant<LoopsSpec, ContractionSpec, AttentionSpec, DepthwiseSpec, WinogradSpec,
+                                ScatterSpec, PeakSpec>;
 
 /// Bytes that are equal only for equal specs.
 std::string encode(const KernelSpec& spec);

@@ -10,13 +10,27 @@ namespace runtime {
 namespace {
 
 /// Names of axes are not compared: exporters reuse one name for sizes that differ.
-void check_type(const TensorInfo& info, const TensorType& type) {
+void check_type(const TensorInfo& info, const ArgumentType& argument) {
+  const TensorType& type = argument.type;
+  if (info.is_optional && type.dtype == DType::none) return;
   const auto refuse = [&](std::string_view difference) {
     fail(ErrorCode::invalid_input, "input \"{}\": expected {}, but got {} ({})", info.name,
          declared_type(info), to_string(type), difference);
   };
   if (std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; })) refuse("a size is negative");
   if (info.dtype && *info.dtype != type.dtype) refuse("the element types differ");
+  if (is_container(type.dtype)) {
+    const bool of_maps = type.dtype == DType::sequence && info.key_dtype;
+    for (size_t item = 0; item < argument.items.size(); ++item) {
+      const std::optional<DType> wanted = of_maps                                 ? DType::map
+                                          : type.dtype == DType::map && item == 0 ? info.key_dtype
+                                                                                  : info.item_dtype;
+      if (wanted && *wanted != argument.items[item].dtype())
+        refuse(fmt::format("it holds {} instead of {}", to_string(argument.items[item].dtype()),
+                           to_string(*wanted)));
+    }
+    return;
+  }
   if (!info.axes) return;
   if (info.axes->size() != type.shape.size()) refuse("the numbers of axes differ");
   for (size_t axis = 0; axis < type.shape.size(); ++axis) {
@@ -29,7 +43,7 @@ void check_none_missing(const Signature& signature, std::span<const int> positio
   std::string missing;
   for (size_t input = 0; input < positions.size(); ++input) {
     const TensorInfo& info = signature.inputs[input];
-    if (positions[input] >= 0 || info.has_default) continue;
+    if (positions[input] >= 0 || info.has_default || info.is_optional) continue;
     missing += fmt::format("{}\"{}\"", missing.empty() ? "" : ", ", info.name);
     if (info.dtype || info.axes) missing += fmt::format(" ({})", declared_type(info));
   }
@@ -50,6 +64,7 @@ int input_for(const Signature& signature, std::string_view name, size_t position
 
 std::string declared_type(const TensorInfo& info) {
   std::string text(info.dtype ? to_string(*info.dtype) : "any");
+  if (info.item_dtype) text += fmt::format(" of {}", to_string(*info.item_dtype));
   if (!info.axes) return text;
   text += '[';
   for (const Axis& axis : *info.axes) {
@@ -87,7 +102,7 @@ std::vector<int> match_arguments(const Signature& signature, std::span<const Arg
   }
   check_none_missing(signature, positions);
   for (size_t input = 0; input < positions.size(); ++input) {
-    if (positions[input] >= 0) check_type(signature.inputs[input], arguments[positions[input]].type);
+    if (positions[input] >= 0) check_type(signature.inputs[input], arguments[positions[input]]);
   }
   return positions;
 }

@@ -44,7 +44,9 @@ Stats Counters::snapshot() const {
           .pack_seconds = seconds(pack_time),
           .weight_bytes = read(process(), weight_bytes),
           .arena_bytes = own(arena_bytes),
-          .code_bytes = read(process(), code_bytes)};
+          .code_bytes = read(process(), code_bytes),
+          .scatter_steps = own(scatter_steps),
+          .host_steps = own(host_steps)};
 }
 
 }  // namespace runtime

@@ -26,6 +26,8 @@ enum class Counter : uint8_t {
   attention_steps,
   depthwise_steps,
   winograd_steps,
+  scatter_steps,
+  host_steps,
   read_time,
   hash_time,
   trace_time,

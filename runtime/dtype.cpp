@@ -64,8 +64,10 @@ BFloat16::BFloat16(float value) {
 BFloat16::operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 std::string_view to_string(DType type) {
-  static constexpr std::array<std::string_view, 13> names = {"f32", "f64", "f16", "bf16", "i8",  "i16", "i32",
-                                                             "i64", "u8",  "u16", "u32",  "u64", "bool"};
+  static constexpr std::array<std::string_view, 27> names = {
+      "f32",    "f64", "f16", "bf16", "i8",       "i16",        "i32",      "i64",        "u8",
+      "u16",    "u32", "u64", "bool", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2",   "f8e5m2fnuz", "f8e8m0",
+      "f4e2m1", "i4",  "u4",  "i2",   "u2",       "string",     "sequence", "map",        "none"};
   const auto index = static_cast<size_t>(type);
   return index < names.size() ? names[index] : "unknown";
 }

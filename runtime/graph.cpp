@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/containers.h"
 #include "runtime/graph_state.h"
 
 namespace jitney {
@@ -13,17 +14,40 @@ GraphState::GraphState(std::shared_ptr<const PlanSource> source, Settings settin
       counters_(counters ? std::move(counters) : std::make_shared<Counters>()),
       plans_(PlanCache::share(std::move(source), settings_)),
       signature_(plans_->source()->signature()),
-      executor_(counters_) {}
+      workspaces_(counters_) {}
+
+PlanRequest GraphState::request_for(const Errand& errand) {
+  const bool may_compile = errand.purpose == PlanCache::Purpose::prepare || settings_.strict == Strict::off;
+  return {{}, settings_, *counters_, may_compile, errand.build_threads, errand.limits};
+}
 
 std::shared_ptr<const Plan> GraphState::plan_for(std::span<const ArgumentType> arguments,
-                                                 PlanCache::Purpose purpose, int build_threads,
-                                                 const RunOptions& limits) {
+                                                 const Errand& errand) {
   std::vector<std::optional<TensorType>> inputs;
+  std::vector<const Tensor*> items;
   for (const int position : match_arguments(signature_, arguments)) {
     inputs.push_back(position < 0 ? std::nullopt : std::optional(arguments[position].type));
+    if (position < 0) continue;
+    if (arguments[position].items.size() != item_count(*inputs.back())) {
+      fail(ErrorCode::invalid_input,
+           "input \"{}\" is a {}, so a type does not describe it; give an example instead",
+           signature_.inputs[inputs.size() - 1].name, to_string(inputs.back()->dtype));
+    }
+    for (const Tensor& item : arguments[position].items) items.push_back(&item);
   }
-  const bool may_compile = purpose == PlanCache::Purpose::prepare || settings_.strict == Strict::off;
-  return plans_->obtain({inputs, settings_, *counters_, may_compile, build_threads, limits}, purpose);
+  flatten(items);
+  for (const Tensor* item : items) inputs.emplace_back(item->type());
+  PlanRequest request = request_for(errand);
+  request.inputs = inputs;
+  return plans_->obtain(request, errand.purpose);
+}
+
+std::shared_ptr<const Plan> GraphState::plan_after(const Exit& exit, const void* contents,
+                                                   const Errand& errand) {
+  PlanRequest request = request_for(errand);
+  request.after = &exit;
+  request.contents = contents;
+  return plans_->obtain(request, errand.purpose);
 }
 
 Graph make_graph(std::shared_ptr<const PlanSource> source, Settings settings,
@@ -47,6 +71,8 @@ const std::shared_ptr<runtime::GraphState>& Graph::state() const {
 const std::vector<TensorInfo>& Graph::inputs() const { return state()->signature().inputs; }
 
 const std::vector<TensorInfo>& Graph::outputs() const { return state()->signature().outputs; }
+
+const Metadata& Graph::metadata() const { return state()->signature().metadata; }
 
 Stats Graph::stats() const { return state()->counters().snapshot(); }
 

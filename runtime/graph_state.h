@@ -4,9 +4,9 @@
 #include <new>
 #include <span>
 
-#include "runtime/executor.h"
 #include "runtime/fail.h"
 #include "runtime/plan_cache.h"
+#include "runtime/workspace.h"
 
 namespace jitney::runtime {
 
@@ -19,18 +19,26 @@ class GraphState {
   const Signature& signature() const { return signature_; }
   Counters& counters() { return *counters_; }
   PlanCache& plans() { return *plans_; }
-  Executor& executor() { return executor_; }
+  WorkspacePool& workspaces() { return workspaces_; }
 
-  /// Checks the arguments, then finds or builds their plan.
-  std::shared_ptr<const Plan> plan_for(std::span<const ArgumentType> arguments, PlanCache::Purpose purpose,
-                                       int build_threads, const RunOptions& limits);
+  /// Why plans are wanted, and what building them may take.
+  struct Errand {
+    PlanCache::Purpose purpose;
+    int build_threads;
+    const RunOptions& limits;
+  };
+  /// Checks the arguments, then finds or builds the plan of their first segment.
+  std::shared_ptr<const Plan> plan_for(std::span<const ArgumentType> arguments, const Errand& errand);
+  std::shared_ptr<const Plan> plan_after(const Exit& exit, const void* contents, const Errand& errand);
 
  private:
+  PlanRequest request_for(const Errand& errand);
+
   Settings settings_;
   std::shared_ptr<Counters> counters_;
   std::shared_ptr<PlanCache> plans_;
   const Signature& signature_;
-  Executor executor_;
+  WorkspacePool workspaces_;
 };
 
 /// Calls `work`, and gives a failed allocation the code that every binding knows.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <future>
@@ -34,9 +36,14 @@ class Memo {
 
   explicit Memo(size_t capacity) : capacity_(capacity) {}
 
-  /// Null on a miss. Allocates nothing. With a transparent `KeyHash`, `key` may be a view of a `Key`.
+  /// Null on a miss. Allocates nothing, and takes no lock for a pinned value. With a transparent `KeyHash`,
+  /// `key` may be a view of a `Key`.
   template <class Probe = Key>
   Pointer find(const Probe& key) {
+    for (const Entry* entry = bucket_of(key).load(std::memory_order_acquire); entry;
+         entry = entry->next_pinned) {
+      if (entry->key == key) return entry->value;
+    }
     const std::scoped_lock lock(mutex_);
     return use(key, false);
   }
@@ -86,6 +93,7 @@ class Memo {
     Key key;
     Pointer value;
     bool pinned = false;
+    const Entry* next_pinned = nullptr;
   };
   using Entries = std::list<Entry>;
 
@@ -94,6 +102,18 @@ class Memo {
     std::thread::id builder = std::this_thread::get_id();
     uint64_t generation = fork_generation();
   };
+
+  template <class Probe>
+  std::atomic<const Entry*>& bucket_of(const Probe& key) {
+    return pinned_buckets_[KeyHash()(key) % pinned_buckets_.size()];
+  }
+
+  /// Needs the lock. The entry never changes or goes away afterwards.
+  void pin_entry(Entry& entry) {
+    entry.pinned = true;
+    entry.next_pinned = bucket_of(entry.key).load(std::memory_order_relaxed);
+    bucket_of(entry.key).store(&entry, std::memory_order_release);
+  }
 
   /// Needs the lock.
   template <class Probe>
@@ -104,7 +124,7 @@ class Memo {
     if (!entry->pinned) {
       Entries& home = pin ? pinned_ : recent_;
       home.splice(home.begin(), recent_, entry);
-      entry->pinned = pin;
+      if (pin) pin_entry(*entry);
     }
     return entry->value;
   }
@@ -112,7 +132,7 @@ class Memo {
   Pointer keep(const Key& key, const Pointer& value, const Hooks& hooks) {
     if (!value) return nullptr;
     // Declared before the lock, so that values are destroyed outside it.
-    Entries fresh{{key, value, hooks.pin}};
+    Entries fresh{{key, value}};
     Entries evicted;
     {
       const std::scoped_lock lock(mutex_);
@@ -120,6 +140,7 @@ class Memo {
       index_.emplace(key, fresh.begin());
       Entries& home = hooks.pin ? pinned_ : recent_;
       home.splice(home.begin(), fresh);
+      if (hooks.pin) pin_entry(home.front());
       if (recent_.size() > capacity_) {
         index_.erase(recent_.back().key);
         evicted.splice(evicted.end(), recent_, std::prev(recent_.end()));
@@ -141,6 +162,7 @@ class Memo {
   std::mutex& mutex_ = fork_safe_mutex();
   Entries recent_;
   Entries pinned_;
+  std::array<std::atomic<const Entry*>, 1024> pinned_buckets_{};
   std::unordered_map<Key, typename Entries::iterator, KeyHash, std::equal_to<>> index_;
   std::unordered_map<Key, Flight, KeyHash> flights_;
 };

@@ -16,7 +16,8 @@ std::string to_text(const BufferRef& buffer) {
 }  // namespace
 
 std::string_view to_string(StepKind kind) {
-  constexpr std::string_view names[] = {"map", "row", "contraction", "attention", "depthwise", "winograd"};
+  constexpr std::string_view names[] = {"map",       "row",      "contraction", "attention",
+                                        "depthwise", "winograd", "scatter",     "host"};
   return names[static_cast<int>(kind)];
 }
 
@@ -28,9 +29,12 @@ std::string to_text(const Plan& plan) {
     std::vector<std::string> buffers;
     buffers.reserve(step.buffers.size());
     for (const BufferRef& buffer : step.buffers) buffers.push_back(to_text(buffer));
-    text += fmt::format("{}: {}({}) [{}] {} tasks in {} chunks\n", index, step.kernel->name,
+    text += fmt::format("{}: {}({}) [{}] {} tasks in {} chunks\n", index, step.name(),
                         fmt::join(buffers, ", "), fmt::join(step.integers, " "), step.tasks, step.chunks);
   }
+  if (plan.exit)
+    text += fmt::format("read {}, and hand on {} values\n", to_string(plan.exit->read),
+                        plan.exit->transfers.size() - 1);
   return text;
 }
 

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "jitney/tensor.h"
+#include "runtime/host_call.h"
 
 namespace jitney::runtime {
 
@@ -30,7 +33,7 @@ struct Kernel {
   std::shared_ptr<void> code;
 };
 
-enum class StepKind : uint8_t { map, row, contraction, attention, depthwise, winograd };
+enum class StepKind : uint8_t { map, row, contraction, attention, depthwise, winograd, scatter, host };
 enum class Space : uint8_t { arena, input, output, constant, band };
 
 /// `offset` bytes into the arena, or into the input, output or constant numbered `index`; or the
@@ -67,7 +70,9 @@ inline constexpr int max_band_steps = 8;
 
 struct Step {
   StepKind kind = StepKind::map;
+  /// One of the two.
   std::shared_ptr<const Kernel> kernel;
+  std::shared_ptr<const HostCall> host;
   std::vector<BufferRef> buffers;
   std::vector<int64_t> integers;
   /// Independent pieces of work, and how many runs of them threads claim.
@@ -81,10 +86,35 @@ struct Step {
   std::vector<std::string_view> sources;
   double flops = 0;
   double bytes = 0;
+
+  const std::string& name() const { return host ? host->name : kernel->name; }
 };
 
-/// All that is needed to run a graph at one set of input types. Immutable, and shared by concurrent calls.
+/// Where one input of the next segment comes from.
+struct Transfer {
+  /// An input or an output of this segment; index -1 is nothing.
+  Space space = Space::input;
+  int32_t index = -1;
+  /// Outputs that are appended to it, which is how a loop collects rows.
+  std::vector<int32_t> appended = {};
+};
+
+/// The end of a segment: a point where tracing needed the contents of a value. The next segment is found by
+/// `id` and those contents.
+struct Exit {
+  /// Equal for exits at one place with equal live values, by whichever path they were reached.
+  std::array<uint64_t, 2> id{};
+  /// The last is the value that is read.
+  std::vector<Transfer> transfers;
+  TensorType read;
+  /// What the plan's source needs to go on from here.
+  std::shared_ptr<const void> checkpoint;
+};
+
+/// All that is needed to run one segment of a graph at one set of input types. Most graphs are one segment.
+/// Immutable, and shared by concurrent calls.
 struct Plan {
+  /// Without an exit, these are the graph's, flattened as in containers.h.
   std::vector<TensorType> outputs;
   std::shared_ptr<const std::vector<std::string>> output_names;
   std::vector<Step> steps;
@@ -96,6 +126,9 @@ struct Plan {
   int64_t scratch_bytes = 0;
   /// The most threads that the plan can keep busy; 1 runs it inline.
   int threads = 1;
+  std::optional<Exit> exit;
+  /// Whether its results may point to strings that only its constants keep alive.
+  bool holds_strings = false;
 };
 
 std::string_view to_string(StepKind kind);

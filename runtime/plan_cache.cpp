@@ -1,8 +1,10 @@
 #include "runtime/plan_cache.h"
 
+#include <cstring>
 #include <map>
 #include <tuple>
 
+#include "runtime/arithmetic.h"
 #include "runtime/executor.h"
 #include "runtime/fail.h"
 
@@ -49,6 +51,13 @@ void PlanKey::add(const TensorType* type) {
   for (const int64_t size : type->shape) words_.push_back(size);
 }
 
+void PlanKey::assign(const Exit& exit, const void* contents) {
+  words_.assign({-2, static_cast<int64_t>(exit.id[0]), static_cast<int64_t>(exit.id[1])});
+  const size_t header = words_.size();
+  words_.resize(header + ceil_div(exit.read.bytes(), sizeof(int64_t)));
+  std::memcpy(&words_[header], contents, exit.read.bytes());
+}
+
 std::shared_ptr<PlanCache> PlanCache::share(std::shared_ptr<const PlanSource> source,
                                             const Settings& settings) {
   std::string identity = source->identity();
@@ -69,6 +78,7 @@ std::shared_ptr<PlanCache> PlanCache::share(std::shared_ptr<const PlanSource> so
 std::shared_ptr<const Plan> PlanCache::obtain(const PlanRequest& request, Purpose purpose) {
   PlanKey key(request.inputs.size());
   for (const std::optional<TensorType>& type : request.inputs) key.add(type ? &*type : nullptr);
+  if (request.after) key.assign(*request.after, request.contents);
   check_limits(request.limits);
 
   bool built = false;
@@ -77,7 +87,7 @@ std::shared_ptr<const Plan> PlanCache::obtain(const PlanRequest& request, Purpos
     plan = find(key);
     if (!plan) {
       fail(ErrorCode::not_prepared, "no plan is prepared for ({}), and strict = no_trace forbids making one",
-           describe(request.inputs));
+           describe(request));
     }
   } else {
     const auto build_plan = [&] {
@@ -93,7 +103,7 @@ std::shared_ptr<const Plan> PlanCache::obtain(const PlanRequest& request, Purpos
                                 .on_eviction = count_eviction,
                                 .pin = purpose == Purpose::prepare});
   }
-  if (!built && purpose == Purpose::call) request.counters.add(Counter::plan_hits);
+  if (!built && purpose == Purpose::call && !request.after) request.counters.add(Counter::plan_hits);
   return plan;
 }
 
@@ -104,12 +114,13 @@ std::shared_ptr<const Plan> PlanCache::build(const PlanRequest& request, Purpose
       reason = "they are being prepared";
     } else if (plans_.size() == 0) {
       reason = "the graph has no plan yet";
+    } else if (request.after) {
+      reason = "no plan follows it for these contents";
     } else if (const int64_t evictions = evictions_; evictions > 0) {
       reason = fmt::format("these input types are new, or among the {} evicted to keep max_plans = {}",
                            evictions, request.settings.max_plans);
     }
-    request.settings.write_log("cache",
-                               fmt::format("tracing for ({}): {}", describe(request.inputs), reason));
+    request.settings.write_log("cache", fmt::format("tracing for ({}): {}", describe(request), reason));
   }
   std::shared_ptr<const Plan> plan = source_->build(request);
   ensure(plan != nullptr, "a source of plans builds one or throws");
@@ -118,9 +129,12 @@ std::shared_ptr<const Plan> PlanCache::build(const PlanRequest& request, Purpose
   return plan;
 }
 
-std::string PlanCache::describe(std::span<const std::optional<TensorType>> inputs) const {
+std::string PlanCache::describe(const PlanRequest& request) const {
+  if (request.after)
+    return fmt::format("what follows the reading of a value, {}", to_string(request.after->read));
+  const std::span<const std::optional<TensorType>> inputs = request.inputs;
   std::string text;
-  for (size_t input = 0; input < inputs.size(); ++input) {
+  for (size_t input = 0; input < source_->signature().inputs.size(); ++input) {
     if (!inputs[input]) continue;
     text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", source_->signature().inputs[input].name,
                         to_string(*inputs[input]));

@@ -12,13 +12,16 @@
 
 namespace jitney::runtime {
 
-/// The types of a call's inputs, in the order of the signature, as bytes to look up.
+/// The types of a call's inputs, in the order of the signature, or an exit and what was read there, as bytes
+/// to look up.
 class PlanKey {
  public:
   explicit PlanKey(size_t inputs, std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
   /// Null for an input that is left to its default.
   void add(const TensorType* type);
+  /// Replaces all that it held.
+  void assign(const Exit& exit, const void* contents);
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
   }
@@ -52,7 +55,7 @@ class PlanCache {
   };
 
   std::shared_ptr<const Plan> build(const PlanRequest& request, Purpose purpose);
-  std::string describe(std::span<const std::optional<TensorType>> inputs) const;
+  std::string describe(const PlanRequest& request) const;
 
   /// Declared first, because plans point into it.
   std::shared_ptr<const PlanSource> source_;

@@ -16,10 +16,12 @@ namespace jitney::runtime {
 struct Signature {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  Metadata metadata = {};
 };
 
 struct PlanRequest {
-  /// One for each input of the signature; none where the call leaves it to its default.
+  /// One for each input of the signature, and none where the call leaves it to its default; flattened as in
+  /// containers.h.
   std::span<const std::optional<TensorType>> inputs;
   const Settings& settings;
   Counters& counters;
@@ -28,6 +30,9 @@ struct PlanRequest {
   /// For compiling and packing. The plan itself is made for `settings.threads`.
   int build_threads = 1;
   const RunOptions& limits;
+  /// For a later segment, in place of `inputs`: where the one before ended, and what was read there.
+  const Exit* after = nullptr;
+  const void* contents = nullptr;
 };
 
 /// Where a graph's plans come from. Any number of threads may call it at once.
@@ -51,6 +56,7 @@ const std::shared_ptr<const PlanSource>& source_of(const Graph& graph);
 struct ArgumentType {
   std::string_view name;
   TensorType type;
+  std::span<const Tensor> items = {};
 };
 
 /// For each input of the signature, the position of its argument, or -1 for its default. Throws

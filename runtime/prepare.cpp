@@ -1,11 +1,13 @@
 #include "jitney/prepare.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "runtime/arguments.h"
-#include "runtime/graph_state.h"
+#include "runtime/bound_call.h"
 #include "runtime/text.h"
 
 namespace jitney {
@@ -87,6 +89,39 @@ TensorType type_at(const TensorInfo& input, const std::map<std::string, int64_t>
   return type;
 }
 
+using runtime::GraphState;
+using runtime::Plan;
+
+GraphState::Errand errand_for(const GraphState& state, const PrepareOptions& options) {
+  if (options.threads < 0) {
+    fail(ErrorCode::invalid_input, "prepare: threads must be at least 0, but is {}", options.threads);
+  }
+  return {runtime::PlanCache::Purpose::prepare,
+          options.threads > 0 ? options.threads : state.settings().threads, options.limits};
+}
+
+/// Builds what follows a plan by either outcome of each branch and loop condition.
+void prepare_branches(GraphState& state, std::shared_ptr<const Plan> first,
+                      const GraphState::Errand& errand) {
+  // A loop whose shapes grow has no end of them.
+  constexpr size_t most_exits = 64;
+  std::set<std::array<uint64_t, 2>> seen;
+  for (std::deque pending{std::move(first)}; !pending.empty(); pending.pop_front()) {
+    const Plan& plan = *pending.front();
+    runtime::WorkspacePool::Lease(state.workspaces())->reserve(plan);
+    const bool branches = plan.exit && plan.exit->read.dtype == boolean && plan.exit->read.bytes() == 1;
+    if (!branches || seen.size() == most_exits || !seen.insert(plan.exit->id).second) continue;
+    for (const bool outcome : {true, false}) {
+      try {
+        pending.push_back(state.plan_after(*plan.exit, &outcome, errand));
+      } catch (const Error& error) {
+        // A branch may be meant for other shapes. A call that does take it gets the error.
+        if (error.code() != ErrorCode::invalid_input) throw;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 InputTypes types_of(const Inputs& examples) {
@@ -138,16 +173,25 @@ std::vector<InputTypes> types_over(const Graph& graph, std::string_view ranges, 
 }
 
 void prepare_all(const Graph& graph, const std::vector<InputTypes>& calls, const PrepareOptions& options) {
-  if (options.threads < 0) {
-    fail(ErrorCode::invalid_input, "prepare: threads must be at least 0, but is {}", options.threads);
-  }
   runtime::reporting_out_of_memory([&, state = graph.state()] {
-    const int threads = options.threads > 0 ? options.threads : state->settings().threads;
+    const GraphState::Errand errand = errand_for(*state, options);
     for (const InputTypes& call : calls) {
       std::vector<runtime::ArgumentType> arguments;
       for (const auto& [name, type] : call.list()) arguments.push_back({name, type});
-      state->plan_for(arguments, runtime::PlanCache::Purpose::prepare, threads, options.limits);
+      prepare_branches(*state, state->plan_for(arguments, errand), errand);
     }
+  });
+}
+
+void prepare(const Graph& graph, const Inputs& examples, const PrepareOptions& options) {
+  runtime::reporting_out_of_memory([&, state = graph.state()] {
+    const GraphState::Errand errand = errand_for(*state, options);
+    std::set<std::shared_ptr<const Plan>> path;
+    {
+      runtime::BoundCall call(state, examples.list(), errand);
+      for (path.insert(call.plan()); call.plan()->exit; path.insert(call.plan())) call.advance();
+    }
+    for (const std::shared_ptr<const Plan>& plan : path) prepare_branches(*state, plan, errand);
   });
 }
 

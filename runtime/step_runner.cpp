@@ -70,6 +70,8 @@ void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std
     }
     buffers[i] = static_cast<std::byte*>(const_cast<void*>(base)) + buffer.offset;
   }
+  if (step.host)
+    return step.host->run({std::span(buffers).first(step.buffers.size()), begin, end, call.strings});
   IndexFault fault;
   step.kernel->entry(buffers.data(), step.integers.data(), begin, end, scratch, &fault);
   if (fault.check == 0) return;

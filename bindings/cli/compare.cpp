@@ -23,7 +23,7 @@ long double element(const Tensor& tensor, int64_t at) {
     case u16: return tensor.data<uint16_t>()[at];
     case u32: return tensor.data<uint32_t>()[at];
     case u64: return tensor.data<uint64_t>()[at];
-    case boolean: break;
+    default: break;
   }
   return static_cast<const uint8_t*>(tensor.raw())[at];
 }

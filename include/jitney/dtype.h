@@ -10,8 +10,43 @@
 namespace jitney {
 
 /// The type of a tensor's elements. A `boolean` takes one byte.
-enum class DType : uint8_t { f32, f64, f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
-using enum DType;
+enum class DType : uint8_t {
+  f32,
+  f64,
+  f16,
+  bf16,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  boolean,
+  // Narrow types, as ONNX defines them. Each element has a byte to itself, and lies in its low bits. They can
+  // be moved and cast, but not computed with.
+  f8e4m3fn,
+  f8e4m3fnuz,
+  f8e5m2,
+  f8e5m2fnuz,
+  f8e8m0,
+  f4e2m1,
+  i4,
+  u4,
+  i2,
+  u2,
+  /// An element is a `const std::string*`, and null is the empty string.
+  string,
+  // Containers, whose contents are `Tensor::items`. `none` is an optional that holds nothing.
+  sequence,
+  map,
+  none,
+};
+using DType::f32, DType::f64, DType::f16, DType::bf16, DType::i8, DType::i16, DType::i32, DType::i64,
+    DType::u8, DType::u16, DType::u32, DType::u64, DType::boolean;
+using DType::f8e4m3fn, DType::f8e4m3fnuz, DType::f8e5m2, DType::f8e5m2fnuz, DType::f8e8m0, DType::f4e2m1,
+    DType::i4, DType::u4, DType::i2, DType::u2;
 
 /// An IEEE 754 half. Conversion rounds to nearest, ties to even.
 struct JITNEY_API Float16 {
@@ -34,10 +69,14 @@ constexpr bool is_signed_integer(DType type) { return type >= i8 && type <= i64;
 constexpr bool is_unsigned_integer(DType type) { return type >= u8 && type <= u64; }
 constexpr bool is_integer(DType type) { return is_signed_integer(type) || is_unsigned_integer(type); }
 
-/// Bytes in one element.
+constexpr bool is_narrow(DType type) { return type >= f8e4m3fn && type <= u2; }
+constexpr bool is_container(DType type) { return type >= DType::sequence; }
+
+/// Bytes in one element; 0 for a container.
 constexpr int64_t size_of(DType type) {
   constexpr int64_t sizes[] = {4, 8, 2, 2, 1, 2, 4, 8, 1, 2, 4, 8, 1};
-  return sizes[static_cast<size_t>(type)];
+  if (type <= boolean) return sizes[static_cast<size_t>(type)];
+  return is_narrow(type) ? 1 : type == DType::string ? 8 : 0;
 }
 
 /// "f32", "i64", "bool" and so on.

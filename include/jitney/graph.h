@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,6 +31,25 @@ struct TensorInfo {
   std::optional<std::vector<Axis>> axes;
   /// An input that a call may leave out.
   bool has_default = false;
+  /// It may be `Tensor::none()`, which is also what an input is that a call leaves out.
+  bool is_optional = false;
+  /// For a sequence, the type of its items, which `axes` then describes. For a map, that of its values.
+  std::optional<DType> item_dtype = {};
+  /// For a map, or a sequence of maps, the type of the keys.
+  std::optional<DType> key_dtype = {};
+};
+
+/// What a model says about itself. Empty for a traced function.
+struct Metadata {
+  std::string producer_name;
+  std::string producer_version;
+  std::string domain;
+  std::string graph_name;
+  std::string description;
+  int64_t version = 0;
+  /// By domain, with "" for the default one.
+  std::map<std::string, int64_t> opsets;
+  std::map<std::string, std::string> properties;
 };
 
 /// A model or a traced function. Copies share one graph, which any number of threads may run at once.
@@ -43,6 +63,7 @@ class JITNEY_API Graph {
   const std::vector<TensorInfo>& inputs() const;
   /// Empty for a traced function, whose outputs are known once it has run and are named "0", "1", ...
   const std::vector<TensorInfo>& outputs() const;
+  const Metadata& metadata() const;
   Stats stats() const;
 
   /// Calls this graph inside a traced function; both compile as one.
@@ -59,7 +80,8 @@ class JITNEY_API Graph {
 JITNEY_API Outputs run(const Graph& graph, const Inputs& inputs, const RunOptions& options = {});
 
 /// Runs a graph into the caller's tensors, one for each output, of exactly the right types. An output may
-/// share memory with an input. With a cached plan, a call that runs on one thread allocates nothing.
+/// share memory with an input, and cannot hold strings or be a container. With a cached plan, a call that
+/// runs on one thread allocates nothing; with a prepared one, it takes no lock either.
 JITNEY_API void run_into(const Graph& graph, std::span<const Argument<Tensor>> inputs,
                          std::span<const Tensor> outputs, const RunOptions& options = {});
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "jitney/cache.h"
+#include "jitney/derive.h"
 #include "jitney/error.h"
 #include "jitney/graph.h"
 #include "jitney/load.h"

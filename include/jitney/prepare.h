@@ -34,6 +34,8 @@ struct PrepareOptions {
 };
 
 /// Builds the plans for these calls, whatever `Options::strict` says, and pins them: they are not evicted.
+/// That takes in both ways of up to 64 branches and loop conditions, but nothing past a shape that depends on
+/// data.
 JITNEY_API void prepare_all(const Graph& graph, const std::vector<InputTypes>& calls,
                             const PrepareOptions& options = {});
 
@@ -43,10 +45,8 @@ JITNEY_API void prepare_all(const Graph& graph, const std::vector<InputTypes>& c
                                                                  std::vector<InputTypes> calls,
                                                                  const PrepareOptions& options = {});
 
-/// Prepares for calls like this one.
-inline void prepare(const Graph& graph, const Inputs& examples, const PrepareOptions& options = {}) {
-  prepare_all(graph, {types_of(examples)}, options);
-}
+/// Prepares for calls like this one. Where shapes depend on data, it runs the examples to find them.
+JITNEY_API void prepare(const Graph& graph, const Inputs& examples, const PrepareOptions& options = {});
 
 /// Prepares a model for inputs of these shapes: `{{"ids", {1, 128}}, {"mask", {1, 128}}}`.
 inline void prepare_shapes(const Graph& graph, const Arguments<Shape>& shapes,

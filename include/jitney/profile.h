@@ -7,7 +7,7 @@
 
 namespace jitney {
 
-/// One step of a plan, and what it cost.
+/// One step of a plan, and what it cost in one call: in a loop, the sum over its trips.
 struct StepProfile {
   /// The name that the kernel has in perf and gdb.
   std::string kernel;

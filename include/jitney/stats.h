@@ -41,6 +41,10 @@ struct Stats {
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
   int64_t code_bytes = 0;
+
+  /// More steps by kind. A host step calls the library's own code instead of a compiled kernel.
+  int64_t scatter_steps = 0;
+  int64_t host_steps = 0;
 };
 
 /// The sums over every graph that this process has had.

@@ -5,6 +5,8 @@
 #include <memory>
 #include <ranges>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "jitney/dtype.h"
@@ -24,7 +26,8 @@ struct TensorType {
 /// "f32[2,3]".
 JITNEY_API std::string to_string(const TensorType& type);
 
-/// Dense, row-major data. Copies of a tensor share its elements; `clone` copies them.
+/// Dense, row-major data, or a container of tensors. Copies of a tensor share its elements; `clone` copies
+/// them.
 class JITNEY_API Tensor {
  public:
   /// An empty tensor, f32[0].
@@ -49,6 +52,15 @@ class JITNEY_API Tensor {
   static Tensor scalar(T value) {
     return of({value}, {});
   }
+
+  /// Takes over `values`, which must fill `shape` exactly.
+  static Tensor of_strings(std::vector<std::string> values, const Shape& shape);
+  /// ONNX's sequence. Its shape is its length.
+  static Tensor sequence(std::vector<Tensor> items);
+  /// ONNX's map, from two vectors of one length, which is its shape.
+  static Tensor map(const Tensor& keys, const Tensor& values);
+  /// An optional that holds nothing. One that holds something is just that tensor.
+  static Tensor none();
 
   /// Borrows memory, aligned to its element size, that must outlive the tensor's use. If `owner` is given,
   /// the tensor keeps it alive. A view of const memory is refused as an output.
@@ -93,11 +105,18 @@ class JITNEY_API Tensor {
     return {data<T>(), data<T>() + elements_};
   }
 
+  /// One element of a tensor of strings, counted in row-major order, or copies of them all.
+  std::string_view string_at(int64_t index) const;
+  std::vector<std::string> strings() const;
+  /// The items of a sequence, or the keys and the values of a map. Empty for anything else.
+  std::span<const Tensor> items() const;
+
   Tensor clone() const;
   /// The same elements, shared, under another shape.
   Tensor reshaped(const Shape& shape) const;
 
  private:
+  static Tensor container(const TensorType& type, std::vector<Tensor> items);
   static void expect_count(const Shape& shape, size_t count);
   void expect_dtype(DType wanted) const;
 

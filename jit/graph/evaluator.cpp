@@ -114,6 +114,7 @@ struct Computation {
 
   void operator()(const prim::Input&) const {}
   void operator()(const prim::Constant&) const {}
+  void operator()(const prim::Container&) const {}
 
   void operator()(const prim::Iota&) const {
     std::iota(out.data<int64_t>(), out.data<int64_t>() + out.elements(), int64_t{0});
@@ -121,6 +122,7 @@ struct Computation {
 
   void operator()(const prim::Map& map) const {
     if (map.op == ScalarOp::select) return select();
+    if (map.op == ScalarOp::bitcast) return void(std::memcpy(out.raw(), in[0].raw(), out.bytes()));
     wide::dispatch(in[0].dtype(), [&]<class Wide>(Wide) {
       std::array<Wide, map_block> a;
       std::array<Wide, map_block> b;
@@ -175,6 +177,35 @@ struct Computation {
       }
       std::memcpy(bytes_of(out) + row * row_bytes, bytes_of(in[0]) + source * row_bytes, row_bytes);
     }
+  }
+
+  void operator()(const prim::Scatter& scatter) const {
+    std::memcpy(out.raw(), in[0].raw(), out.bytes());
+    const int64_t width = out.shape()[1];
+    const int64_t row_bytes = width * size_of(out.dtype());
+    for (int64_t row = 0; row < in[1].elements(); ++row) {
+      const int64_t target = in[1].data<int64_t>()[row];
+      if (!scatter.op) {
+        std::memcpy(bytes_of(out) + target * row_bytes, bytes_of(in[2]) + row * row_bytes, row_bytes);
+        continue;
+      }
+      wide::dispatch(out.dtype(), [&]<class Wide>(Wide) {
+        std::vector<Wide> both(2 * width);
+        wide::load(out, target * width, width, both.data());
+        wide::load(in[2], row * width, width, &both[width]);
+        wide::apply(*scatter.op, out.dtype(), both.data(), &both[width], width);
+        wide::store(both.data(), target * width, width, out);
+      });
+    }
+  }
+
+  void operator()(const prim::Host& host) const {
+    std::vector<void*> buffers;
+    for (const Tensor& input : in) buffers.push_back(const_cast<void*>(input.raw()));
+    buffers.push_back(out.raw());
+    runtime::StringStore strings;
+    host.call->run({buffers, 0, host.call->tasks, strings});
+    if (out.dtype() == DType::string) out = out.clone();
   }
 
   void operator()(const prim::Reduce& reduce) const { accumulate_rows(reduce.op, false); }

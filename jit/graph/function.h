@@ -17,19 +17,31 @@ class Function {
  public:
   virtual ~Function() = default;
   virtual const runtime::Signature& signature() const = 0;
-  /// Adds its nodes to the current trace. An input is absent where the call leaves it to its default.
-  virtual Results<Value> call(std::span<const std::optional<Value>> inputs) const = 0;
+  /// Adds its nodes to the current trace, in a Scope of its own. An input is absent where the call leaves it
+  /// to its default, and all are when a trace resumes.
+  virtual std::vector<Value> call(std::span<const std::optional<Value>> inputs) const = 0;
   /// A hash of the contents, or empty if there is none.
   virtual std::string identity() const { return {}; }
+  /// The same function with other outputs, as `jitney::with_outputs` describes it.
+  virtual std::shared_ptr<const Function> with_outputs(const std::vector<std::string>& names) const = 0;
+
+  /// The declared ones, or "0", "1", ...
+  std::shared_ptr<const std::vector<std::string>> output_names(size_t count) const;
 };
 
+/// One segment of a function.
 struct Traced {
+  /// It has an empty output in the place of each container.
   Ir ir;
+  std::vector<TensorType> output_types;
   std::shared_ptr<const std::vector<std::string>> output_names;
+  std::optional<runtime::Exit> exit;
 };
 
-/// Traces a function at some input types.
+/// Traces a function at some input types, which are flattened as in runtime/containers.h.
 Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs);
+/// Traces what follows an exit.
+Traced trace(const Function& function, const runtime::Exit& after, const void* contents);
 
 /// A graph whose plans the JIT builds from `function`. `counters` may already hold what loading cost.
 Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings settings,

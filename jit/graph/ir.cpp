@@ -40,18 +40,24 @@ Tensor scalar_of_bits(DType dtype, uint64_t bits) {
 
 uint64_t structural_hash(const Primitive& primitive, const TensorType& type,
                          const std::vector<NodeId>& inputs) {
-  uint64_t hash = primitive.index() * 16 + static_cast<uint64_t>(type.dtype);
+  uint64_t hash = primitive.index() * 32 + static_cast<uint64_t>(type.dtype);
   const auto mix = [&](uint64_t value) { hash = std::rotl((hash ^ value) * 0x9e3779b97f4a7c15, 29); };
   for (int64_t size : type.shape) mix(size);
   for (NodeId input : inputs) mix(input);
   if (const auto* map = std::get_if<prim::Map>(&primitive)) mix(static_cast<uint64_t>(map->op));
   if (const auto* input = std::get_if<prim::Input>(&primitive)) mix(input->index);
   if (const auto* constant = std::get_if<prim::Constant>(&primitive)) mix(constant->weight->hash().low);
+  if (const auto* host = std::get_if<prim::Host>(&primitive))
+    mix(reinterpret_cast<uintptr_t>(host->call.get()));
   if (const auto* view = std::get_if<prim::View>(&primitive)) {
     mix(view->offset);
     for (int64_t stride : view->strides) mix(stride);
   }
   return hash;
+}
+
+[[noreturn]] void refuse_container(const TensorType& type) {
+  fail(ErrorCode::invalid_input, "expected a tensor, got {}", to_string(type));
 }
 
 bool keeps_order(const Shape& shape, const prim::View& view) {
@@ -97,9 +103,29 @@ bool is_reshape(const Ir& ir, NodeId id) {
   return view != nullptr && node.elements == ir[node.inputs[0]].elements && keeps_order(node.shape(), *view);
 }
 
+void hash_operation(cache::Hasher& hasher, const Node& node) {
+  hasher.add(node.primitive.index()).add(node.dtype()).add_all(node.shape());
+  if (const auto* p = node.as<prim::Input>()) hasher.add(p->index);
+  if (const auto* p = node.as<prim::Constant>()) hasher.add(p->weight->hash());
+  if (const auto* p = node.as<prim::Map>()) hasher.add(p->op);
+  if (const auto* p = node.as<prim::Reduce>()) hasher.add(p->op);
+  if (const auto* p = node.as<prim::Scan>()) hasher.add(p->op);
+  if (const auto* p = node.as<prim::Scatter>()) hasher.add(p->op.value_or(ScalarOp::select));
+  if (const auto* p = node.as<prim::View>()) hasher.add_all(p->strides).add(p->offset);
+  if (const auto* p = node.as<prim::Pad>()) hasher.add_all(p->before).add(p->fill);
+  if (const auto* p = node.as<prim::Concat>()) hasher.add(p->axis);
+  if (const auto* p = node.as<prim::Conv>()) {
+    hasher.add_all(p->strides).add_all(p->dilations).add_all(p->pads_before).add(p->groups);
+  }
+}
+
 NodeId Ir::intern(Primitive primitive, const TensorType& type, std::vector<NodeId> inputs) {
   const int64_t elements = type.shape.elements();
-  if (elements == 0 && !std::holds_alternative<prim::Constant>(primitive)) return empty(type);
+  const bool is_tensor = !std::holds_alternative<prim::Container>(primitive);
+  for (const NodeId input : inputs) {
+    if (is_tensor && is_container(nodes_[input].dtype())) refuse_container(nodes_[input].type);
+  }
+  if (elements == 0 && is_tensor && !std::holds_alternative<prim::Constant>(primitive)) return empty(type);
   if (2 * nodes_.size() >= interned_.size()) grow_table();
   const auto hash = static_cast<uint32_t>(structural_hash(primitive, type, inputs));
   size_t slot = hash & (interned_.size() - 1);
@@ -109,6 +135,7 @@ NodeId Ir::intern(Primitive primitive, const TensorType& type, std::vector<NodeI
     if (twin.inputs == inputs && twin.type == type && twin.primitive == primitive) return interned_[slot].id;
   }
   const bool is_static = !std::holds_alternative<prim::Input>(primitive) &&
+                         !std::holds_alternative<prim::Host>(primitive) &&
                          std::ranges::all_of(inputs, [&](NodeId input) { return nodes_[input].is_static; });
   nodes_.append() = {std::move(primitive), type, std::move(inputs), elements, is_static, source};
   interned_[slot] = {hash, size() - 1};
@@ -163,6 +190,10 @@ NodeId Ir::iota(int64_t count) { return intern(prim::Iota{}, {i64, {count}}, {})
 
 NodeId Ir::map(ScalarOp op, std::vector<NodeId> inputs) {
   const DType dtype = nodes_[inputs.back()].dtype();
+  if (dtype > boolean && op != ScalarOp::select) {
+    fail(ErrorCode::invalid_input, "{}: cannot compute with {}; cast it first", info(op).name,
+         to_string(dtype));
+  }
   if (is_half(dtype) && op != ScalarOp::select) {
     for (NodeId& input : inputs) input = cast(input, f32);
     return cast(map(op, std::move(inputs)), kernels::is_comparison(op) ? boolean : dtype);
@@ -171,7 +202,17 @@ NodeId Ir::map(ScalarOp op, std::vector<NodeId> inputs) {
 }
 
 NodeId Ir::cast(NodeId x, DType dtype) {
-  return nodes_[x].dtype() == dtype ? x : map_once(*this, ScalarOp::cast, dtype, {x});
+  const DType from = nodes_[x].dtype();
+  if (from == dtype) return x;
+  if (from > boolean || dtype > boolean) {
+    fail(ErrorCode::invalid_input, "{} cannot be used as {}", to_string(from), to_string(dtype));
+  }
+  return map_once(*this, ScalarOp::cast, dtype, {x});
+}
+
+NodeId Ir::bitcast(NodeId x, DType dtype) {
+  if (nodes_[x].is_map(ScalarOp::bitcast)) x = nodes_[x].inputs[0];
+  return nodes_[x].dtype() == dtype ? x : map_once(*this, ScalarOp::bitcast, dtype, {x});
 }
 
 NodeId Ir::view(NodeId x, const Shape& shape, const Shape& strides, int64_t offset) {
@@ -257,6 +298,23 @@ NodeId Ir::gather(NodeId data, const std::vector<NodeId>& indices) {
   return intern(prim::Gather{}, type, std::move(inputs));
 }
 
+NodeId Ir::scatter(NodeId data, NodeId indices, NodeId updates, std::optional<ScalarOp> op) {
+  const TensorType& type = nodes_[data].type;
+  if (nodes_[updates].elements == 0) return data;
+  if (op && is_half(type.dtype))
+    return cast(scatter(cast(data, f32), indices, cast(updates, f32), op), type.dtype);
+  return costly(intern(prim::Scatter{op}, type, {data, indices, updates}));
+}
+
+NodeId Ir::host(runtime::HostCall call, std::vector<NodeId> inputs, const TensorType& type) {
+  return costly(
+      intern(prim::Host{std::make_shared<runtime::HostCall>(std::move(call))}, type, std::move(inputs)));
+}
+
+NodeId Ir::container(const TensorType& type, std::vector<NodeId> items) {
+  return intern(prim::Container{}, type, std::move(items));
+}
+
 NodeId Ir::reduce(ScalarOp op, NodeId x) {
   TensorType type = nodes_[x].type;
   const int64_t count = type.shape.back();
@@ -272,14 +330,14 @@ NodeId Ir::reduce(ScalarOp op, NodeId x) {
                                       : lowest);
   }
   if (is_half(type.dtype)) return cast(reduce(op, cast(x, f32)), type.dtype);
-  return intern(prim::Reduce{op}, type, {x});
+  return costly(intern(prim::Reduce{op}, type, {x}));
 }
 
 NodeId Ir::scan(ScalarOp op, NodeId x) {
   const TensorType& type = nodes_[x].type;
   if (type.shape.back() <= 1) return x;
   if (is_half(type.dtype)) return cast(scan(op, cast(x, f32)), type.dtype);
-  return intern(prim::Scan{op}, type, {x});
+  return costly(intern(prim::Scan{op}, type, {x}));
 }
 
 NodeId Ir::contract(Primitive primitive, NodeId a, NodeId b, const Shape& shape) {
@@ -293,7 +351,7 @@ NodeId Ir::contract(Primitive primitive, NodeId a, NodeId b, const Shape& shape)
       is_half(nodes_[widened.inputs[0]].dtype())) {
     b = widened.inputs[0];
   }
-  return cast(intern(std::move(primitive), {sum, shape}, {cast(a, sum), b}), dtype);
+  return cast(costly(intern(std::move(primitive), {sum, shape}, {cast(a, sum), b})), dtype);
 }
 
 NodeId Ir::matmul(NodeId a, NodeId b) {
@@ -329,7 +387,7 @@ NodeId Ir::base_of(NodeId id) const {
 
 std::optional<uint64_t> Ir::uniform_bits(NodeId id) const {
   const Node& base = nodes_[base_of(id)];
-  if (base.elements != 1 || !base.is<prim::Constant>()) return std::nullopt;
+  if (base.elements != 1 || !base.is<prim::Constant>() || base.dtype() == DType::string) return std::nullopt;
   uint64_t bits = 0;
   std::memcpy(&bits, base.as<prim::Constant>()->weight->tensor().raw(), size_of(base.dtype()));
   return bits;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,6 +24,9 @@ class Ir {
   /// Given to each new node as its source.
   std::string_view source;
 
+  /// Sees each costly node that a builder makes, and gives the node to use in its place.
+  std::function<NodeId(NodeId)> on_costly;
+
   NodeId input(int32_t index, const TensorType& type);
   NodeId constant(std::shared_ptr<Weight> weight);
   /// A constant that takes over `data`.
@@ -32,9 +36,10 @@ class Ir {
   NodeId full_integer(const Shape& shape, DType dtype, int64_t value);
   NodeId iota(int64_t count);
 
-  /// Any op but `cast`, on inputs of one shape.
+  /// Any op but the casts, on inputs of one shape.
   NodeId map(ScalarOp op, std::vector<NodeId> inputs);
   NodeId cast(NodeId x, DType dtype);
+  NodeId bitcast(NodeId x, DType dtype);
 
   NodeId view(NodeId x, const Shape& shape, const Shape& strides, int64_t offset);
   NodeId reshape(NodeId x, const Shape& shape);
@@ -50,12 +55,16 @@ class Ir {
   NodeId concat(const std::vector<NodeId>& parts, size_t axis);
   /// An axis of size 0 can only be indexed by an empty index.
   NodeId gather(NodeId data, const std::vector<NodeId>& indices);
+  NodeId scatter(NodeId data, NodeId indices, NodeId updates, std::optional<ScalarOp> op);
   /// Reducing nothing gives the op's identity.
   NodeId reduce(ScalarOp op, NodeId x);
   NodeId scan(ScalarOp op, NodeId x);
   /// The operands have one type, which the result has too.
   NodeId matmul(NodeId a, NodeId b);
   NodeId conv(NodeId x, NodeId weights, const prim::Conv& geometry);
+
+  NodeId host(runtime::HostCall call, std::vector<NodeId> inputs, const TensorType& type);
+  NodeId container(const TensorType& type, std::vector<NodeId> items);
 
   /// Adds a node as it is, or finds its twin.
   NodeId intern(Primitive primitive, const TensorType& type, std::vector<NodeId> inputs);
@@ -74,6 +83,7 @@ class Ir {
 
  private:
   NodeId empty(const TensorType& type);
+  NodeId costly(NodeId id) { return on_costly && !nodes_[id].is_static ? on_costly(id) : id; }
   NodeId contract(Primitive primitive, NodeId a, NodeId b, const Shape& shape);
 
   /// Nodes in chunks that never move. Every new shape builds an Ir, so it matters that few allocations do.
@@ -106,6 +116,9 @@ Shape contiguous_strides(const Shape& shape);
 
 /// Whether the node is a view that keeps every element in its place.
 bool is_reshape(const Ir& ir, NodeId id);
+
+/// Adds all that tells the node from others but its inputs. Not for a host call.
+void hash_operation(cache::Hasher& hasher, const Node& node);
 
 /// The live nodes, one on each line.
 std::string to_text(const Ir& ir);

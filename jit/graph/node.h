@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "jit/graph/weight.h"
 #include "jitney/tensor.h"
 #include "kernels/scalar_op.h"
+#include "runtime/host_call.h"
 
 namespace jitney::jit {
 
@@ -20,7 +22,7 @@ using NodeId = int32_t;
 /// The primitives. Every operator is a composite of them.
 namespace prim {
 
-/// The input numbered `index` in the signature.
+/// The input numbered `index` of the plan. The node's source is its name, if it has one.
 struct Input {
   int32_t index;
   bool operator==(const Input&) const = default;
@@ -69,6 +71,15 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
+/// Inputs: data[positions, width], i64 indices[count] that are known to be in range, and updates[count,
+/// width]. A copy of the data in which row `indices[i]` is combined with row i of the updates, for each i in
+/// order.
+struct Scatter {
+  /// add, mul, min or max; none replaces.
+  std::optional<ScalarOp> op;
+  bool operator==(const Scatter&) const = default;
+};
+
 /// Combines along the last axis, which it removes, with add, mul, min or max.
 struct Reduce {
   ScalarOp op;
@@ -98,18 +109,29 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
+/// A call of the library's own code, on dense inputs. It is never static, and never merged with another.
+struct Host {
+  std::shared_ptr<const runtime::HostCall> call;
+  bool operator==(const Host&) const = default;
+};
+
+/// A sequence, a map or an empty optional, with its items as inputs. It exists only while tracing.
+struct Container {
+  bool operator==(const Container&) const = default;
+};
+
 }  // namespace prim
 
-using Primitive =
-    std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::View, prim::Pad, prim::Concat,
-                 prim::Gather, prim::Reduce, prim::Scan, prim::MatMul, prim::Conv>;
+using Primitive = std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::View, prim::Pad,
+                               prim::Concat, prim::Gather, prim::Reduce, prim::Scan, prim::MatMul, prim::Conv,
+                               prim::Scatter, prim::Host, prim::Container>;
 
 struct Node {
   Primitive primitive;
   TensorType type;
   std::vector<NodeId> inputs;
   int64_t elements = 0;
-  /// Whether it depends on no input of the graph.
+  /// Whether it depends on no input of the graph and no host call.
   bool is_static = false;
   /// The model's node that it came from. The traced function owns the text.
   std::string_view source = {};

@@ -1,6 +1,7 @@
 // Prints an Ir.
 #include <fmt/core.h>
 
+#include "jit/graph/element_types.h"
 #include "jit/graph/ir.h"
 #include "jit/graph/wide.h"
 
@@ -28,7 +29,8 @@ struct Description {
 
   std::string operator()(const prim::Input& input) const { return fmt::format("input {}", input.index); }
   std::string operator()(const prim::Constant& constant) const {
-    if (node.elements > longest_listed) return "constant #" + constant.weight->hash().hex().substr(0, 8);
+    if (node.elements > longest_listed || node.dtype() == DType::string)
+      return "constant #" + constant.weight->hash().hex().substr(0, 8);
     return "constant {" + list_elements(constant.weight->tensor()) + "}";
   }
   std::string operator()(const prim::Iota&) const { return "iota"; }
@@ -37,13 +39,18 @@ struct Description {
     return fmt::format("view{} strides={} offset={}", operands, to_string(view.strides), view.offset);
   }
   std::string operator()(const prim::Pad& pad) const {
-    const Tensor fill = Tensor::view(node.dtype(), &pad.fill, {});
+    const Tensor fill = Tensor::view(storage_of(node.dtype()), &pad.fill, {});
     return fmt::format("pad{} before={} fill={}", operands, to_string(pad.before), list_elements(fill));
   }
   std::string operator()(const prim::Concat& concat) const {
     return fmt::format("concat{} axis={}", operands, concat.axis);
   }
   std::string operator()(const prim::Gather&) const { return "gather" + operands; }
+  std::string operator()(const prim::Scatter& scatter) const {
+    return fmt::format("scatter.{}{}", scatter.op ? info(*scatter.op).name : "replace", operands);
+  }
+  std::string operator()(const prim::Host& host) const { return "host." + host.call->name + operands; }
+  std::string operator()(const prim::Container&) const { return "container" + operands; }
   std::string operator()(const prim::Reduce& reduce) const {
     return fmt::format("reduce.{}{}", info(reduce.op).name, operands);
   }

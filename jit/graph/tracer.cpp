@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
+#include "runtime/arithmetic.h"
 #include "runtime/fail.h"
 
 namespace jitney {
@@ -12,14 +14,25 @@ namespace {
 thread_local Trace* current_trace = nullptr;
 std::atomic<uint64_t> traces_begun = 0;
 
+// What is read becomes part of a plan's key.
+constexpr int64_t most_bytes_read = 64 * kib;
+
+[[noreturn]] void refuse_impure() {
+  fail(ErrorCode::invalid_input,
+       "a traced function is not pure: it did something else when it was traced again");
+}
+
 }  // namespace
 
-Trace::Trace(Ir& ir, const runtime::Signature* signature)
-    : ir_(ir), signature_(signature), evaluator_(ir), serial_(++traces_begun), outer_(current_trace) {
+Trace::Trace(Ir& ir) : ir_(ir), evaluator_(ir), serial_(++traces_begun), outer_(current_trace) {
+  ir.on_costly = [this](NodeId id) { return remember(id); };
   current_trace = this;
 }
 
-Trace::~Trace() { current_trace = outer_; }
+Trace::~Trace() {
+  ir_.on_costly = {};
+  current_trace = outer_;
+}
 
 Trace& Trace::current() {
   if (!current_trace) {
@@ -38,41 +51,89 @@ void Trace::refuse(Value value) {
        "between calls");
 }
 
+std::vector<Value> Trace::values(std::span<const NodeId> ids) const {
+  std::vector<Value> values;
+  for (const NodeId id : ids) values.push_back(value(id));
+  return values;
+}
+
+std::vector<NodeId> Trace::ids(std::span<const Value> values) const {
+  std::vector<NodeId> ids;
+  for (const Value value : values) ids.push_back(id(value));
+  return ids;
+}
+
 Value Trace::capture(const Tensor& tensor) {
+  if (is_container(tensor.dtype())) {
+    std::vector<NodeId> items;
+    for (const Tensor& item : tensor.items()) items.push_back(id(capture(item)));
+    return value(ir_.container(tensor.type(), std::move(items)));
+  }
   return value(visits.empty() ? ir_.constant(tensor.clone())
                               : ir_.constant(visits.back()->weight_of(tensor)));
 }
 
 Tensor Trace::read(Value value) {
-  const NodeId wanted = id(value);
-  const Node& node = ir_[wanted];
+  const Node& node = ir_[id(value)];
+  if (node.dtype() >= DType::string)
+    fail(ErrorCode::invalid_input, "read: expected numbers, got {}", to_string(node.type));
   if (node.elements == 0) return Tensor::zeros(node.dtype(), node.shape());
-  if (!node.is_static) refuse_reading(wanted);
-  return evaluator_.evaluate(wanted);
+  return node.is_static ? evaluator_.evaluate(id(value)) : read_at_run_time(value);
 }
 
-void Trace::refuse_reading(NodeId id) const {
-  while (!ir_[id].is<prim::Input>()) {
-    id = *std::ranges::find_if(ir_[id].inputs, [&](NodeId input) { return !ir_[input].is_static; });
+Tensor Trace::read_at_run_time(Value value) {
+  const TensorType& type = ir_[id(value)].type;
+  ensure(journal_ != nullptr, "values are read by code that has a journal");
+  if (exit) throw EndOfSegment();
+  if (const auto entry = journal_->recall()) return evaluator_.evaluate(recalled(*entry, type));
+  if (!bookmarks_.empty()) refuse_impure();
+  if (answer_ >= 0) {
+    const NodeId answer = std::exchange(answer_, -1);
+    journal_->note({&answer, 1});
+    return evaluator_.evaluate(recalled({&answer, 1}, type));
   }
-  const int32_t index = ir_[id].as<prim::Input>()->index;
-  fail(ErrorCode::unsupported,
-       "a shape or setting depends on the contents of input \"{}\"; it may only depend on constants and "
-       "shapes",
-       signature_ ? signature_->inputs[index].name : std::to_string(index));
+  if (type.bytes() > most_bytes_read) {
+    fail(ErrorCode::unsupported,
+         "a shape or a decision depends on all of {}, but at most {} bytes can be read", to_string(type),
+         most_bytes_read);
+  }
+  std::vector<Bookmark> bookmarks;
+  for (const Scope* scope : scopes_) bookmarks.push_back(scope->mark());
+  exit = end_segment(ir_, std::move(bookmarks), id(value));
+  throw EndOfSegment();
 }
 
-Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs) {
-  Traced traced;
-  Trace trace(traced.ir, &function.signature());
-  std::vector<std::optional<Value>> arguments(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) arguments[i] = trace.value(traced.ir.input(static_cast<int32_t>(i), *inputs[i]));
+std::vector<Value> Trace::once(const std::function<std::vector<Value>()>& work) {
+  if (journal_ == nullptr) return work();
+  if (const auto entry = journal_->recall()) return values(*entry);
+  std::vector<Value> results = work();
+  journal_->note(ids(results));
+  return results;
+}
+
+NodeId Trace::remember(NodeId id) {
+  if (journal_ == nullptr) return id;
+  if (const auto entry = journal_->recall()) return recalled(*entry, ir_[id].type);
+  journal_->note({&id, 1});
+  return id;
+}
+
+NodeId Trace::recalled(std::span<const NodeId> entry, const TensorType& type) const {
+  if (entry.size() != 1 || ir_[entry[0]].type != type) refuse_impure();
+  return entry[0];
+}
+
+void Trace::resume(const runtime::Exit& exit, const void* contents) {
+  const auto& checkpoint = *static_cast<const Checkpoint*>(exit.checkpoint.get());
+  for (NodeId id = 0; id < checkpoint.ir.size(); ++id) {
+    const Node& node = checkpoint.ir[id];
+    ir_.source = node.source;
+    ensure(ir_.intern(node.primitive, node.type, node.inputs) == id,
+           "a checkpoint's nodes keep their numbers");
   }
-  const Results<Value> results = function.call(arguments);
-  for (const Value& result : results) traced.ir.outputs.push_back(trace.id(result));
-  traced.output_names = std::make_shared<const std::vector<std::string>>(results.names());
-  return traced;
+  ir_.source = {};
+  bookmarks_ = checkpoint.bookmarks;
+  answer_ = ir_.constant(Tensor::view(exit.read.dtype, contents, exit.read.shape).clone());
 }
 
 }  // namespace jit

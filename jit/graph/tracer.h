@@ -1,21 +1,25 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "jit/graph/captures.h"
 #include "jit/graph/evaluator.h"
 #include "jit/graph/function.h"
+#include "jit/graph/scope.h"
 
 namespace jitney::jit {
+
+/// Unwinds a trace that has reached the end of its segment.
+struct EndOfSegment {};
 
 /// While it lives, the ops that its thread calls add their nodes to one Ir. Traces nest: a traced function
 /// may run another graph.
 class Trace {
  public:
-  /// `signature` names the inputs in messages.
-  explicit Trace(Ir& ir, const runtime::Signature* signature = nullptr);
+  explicit Trace(Ir& ir);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   ~Trace();
@@ -35,24 +39,45 @@ class Trace {
     if (value.trace_ != serial_) refuse(value);
     return value.node_;
   }
+  std::vector<Value> values(std::span<const NodeId> ids) const;
+  std::vector<NodeId> ids(std::span<const Value> values) const;
 
   /// A constant with the contents that the function being traced keeps for this tensor.
   Value capture(const Tensor& tensor);
-  /// The contents of a value. Throws `unsupported` if they depend on an input.
+
+  /// The contents of a value. Unless it is static, the first time this ends the segment.
   Tensor read(Value value);
+  /// The same, but ends the segment for a static value too.
+  Tensor read_at_run_time(Value value);
+  /// Gives what `work` gives, and skips it when the caller's code runs again. Scopes are opened inside one.
+  std::vector<Value> once(const std::function<std::vector<Value>()>& work);
+
+  /// Goes on from an exit. Call it first, and then the function that was being traced.
+  void resume(const runtime::Exit& exit, const void* contents);
+  /// Set once the segment has ended.
+  std::optional<runtime::Exit> exit;
 
   /// The user's functions that are being traced, outermost first.
   std::vector<Captures::Visit*> visits;
 
  private:
+  friend class Scope;
   [[noreturn]] static void refuse(Value value);
-  [[noreturn]] void refuse_reading(NodeId id) const;
+  /// The node that the journal has in this one's place, if it has any.
+  NodeId remember(NodeId id);
+  NodeId recalled(std::span<const NodeId> entry, const TensorType& type) const;
 
   Ir& ir_;
-  const runtime::Signature* signature_;
   Evaluator evaluator_;
   uint64_t serial_;
   Trace* outer_;
+
+  std::vector<const Scope*> scopes_;
+  /// The innermost scope, if that is a journal.
+  Journal* journal_ = nullptr;
+  /// While resuming: those of the scopes still to be entered, and what the innermost was reading.
+  std::span<const Bookmark> bookmarks_;
+  NodeId answer_ = -1;
 };
 
 }  // namespace jitney::jit

@@ -36,18 +36,30 @@ class UserFunction final : public Function {
 
   const runtime::Signature& signature() const override { return signature_; }
 
-  Results<Value> call(std::span<const std::optional<Value>> inputs) const override {
-    std::vector<Value> arguments;
-    for (const std::optional<Value>& input : inputs) arguments.push_back(*input);
+  std::vector<Value> call(std::span<const std::optional<Value>> inputs) const override {
+    Trace& trace = Trace::current();
+    Journal journal(trace);
+    const std::vector<Value> arguments = trace.once([&] {
+      std::vector<Value> given;
+      for (const std::optional<Value>& input : inputs) given.push_back(*input);
+      return given;
+    });
 
     Captures::Visit visit(captures_);
-    const VisitScope scope(Trace::current(), visit);
-    std::vector<Value> outputs = body_(arguments);
-    visit.finish();
+    const VisitScope scope(trace, visit);
+    try {
+      std::vector<Value> outputs = body_(arguments);
+      visit.finish();
+      return outputs;
+    } catch (const EndOfSegment&) {
+      visit.finish();
+      throw;
+    }
+  }
 
-    auto names = std::make_shared<std::vector<std::string>>();
-    for (size_t i = 0; i < outputs.size(); ++i) names->push_back(std::to_string(i));
-    return {std::move(outputs), std::move(names)};
+  std::shared_ptr<const Function> with_outputs(const std::vector<std::string>&) const override {
+    fail(ErrorCode::invalid_input,
+         "with_outputs: the values of a traced function have no names; return them from it");
   }
 
  private:
@@ -77,7 +89,9 @@ Results<Value> Graph::operator()(const Arguments<Value>& inputs) const {
   for (const int position : runtime::match_arguments(callee->signature(), types)) {
     arguments.push_back(position < 0 ? std::nullopt : std::optional(inputs.list()[position].value));
   }
-  return callee->call(arguments);
+  std::vector<Value> results = trace.once([&] { return callee->call(arguments); });
+  auto names = callee->output_names(results.size());
+  return {std::move(results), std::move(names)};
 }
 
 }  // namespace jitney

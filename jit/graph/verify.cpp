@@ -22,7 +22,7 @@ struct Contract {
   void expect_same_dtype() const { expect(in(0).dtype() == node.dtype(), "it keeps its input's type"); }
 
   void check() const {
-    bool is_static = !node.is<prim::Input>();
+    bool is_static = !node.is<prim::Input>() && !node.is<prim::Host>();
     for (const NodeId input : node.inputs) {
       expect(input >= 0 && input < id, "inputs come first");
       is_static = is_static && ir[input].is_static;
@@ -47,7 +47,10 @@ struct Contract {
   void operator()(const prim::Map& map) const {
     expect_inputs(info(map.op).arity);
     for (const NodeId input : node.inputs) expect(ir[input].shape() == node.shape(), "a map has one shape");
-    if (map.op == ScalarOp::cast) return;
+    if (map.op == ScalarOp::cast)
+      return expect(std::max(in(0).dtype(), node.dtype()) <= boolean, "a cast is between numbers");
+    if (map.op == ScalarOp::bitcast)
+      return expect(size_of(in(0).dtype()) == size_of(node.dtype()), "a bitcast keeps the width");
     if (map.op == ScalarOp::select) {
       return expect(
           in(0).dtype() == boolean && in(1).dtype() == node.dtype() && in(2).dtype() == node.dtype(),
@@ -107,6 +110,19 @@ struct Contract {
     }
     expect(shape == node.shape(), "gather's shape is the indices' and then the remaining axes");
   }
+
+  void operator()(const prim::Scatter&) const {
+    expect_inputs(3);
+    expect(rank() == 2 && in(0).type == node.type, "scatter keeps its matrix's type");
+    expect(in(1).type == TensorType{i64, {in(1).elements}}, "scatter's indices are a vector of i64");
+    expect(in(2).type == TensorType{node.dtype(), {in(1).elements, node.shape()[1]}},
+           "there is a row for each index");
+  }
+
+  void operator()(const prim::Host& host) const {
+    expect(host.call && host.call->tasks > 0, "a host call has work");
+  }
+  void operator()(const prim::Container&) const { expect(false, "containers exist only while tracing"); }
 
   void expect_accumulation(ScalarOp op) const {
     expect_inputs(1);

@@ -66,7 +66,10 @@ Weight::Weight(Tensor data, const cache::Hash& hash)
     : type_(data.type()), hash_(hash), owns_alone_(data.owner().use_count() == 1), stored_(counted(data)) {}
 
 std::shared_ptr<Weight> Weight::adopt(Tensor data) {
-  const cache::Hash contents = cache::hash_bytes(data.raw(), data.bytes());
+  const bool holds_strings = data.dtype() == DType::string;
+  if (holds_strings) data = data.clone();  // it may point to another weight's
+  const cache::Hash contents = holds_strings ? cache::Hasher().add_all(data.strings()).finish()
+                                             : cache::hash_bytes(data.raw(), data.bytes());
   const cache::Hash hash = cache::Hasher().add(contents).add(data.dtype()).add_all(data.shape()).finish();
   const bool shared = data.bytes() >= smallest_shared_bytes;
   auto weight = std::make_shared<Weight>(std::move(data), hash);

@@ -48,6 +48,7 @@ void with_element_type(DType dtype, const Body& body) {
     case u32: return body(uint32_t{});
     case u64: return body(uint64_t{});
     case boolean: return body(bool{});
+    default: ensure(is_narrow(dtype), "only numbers are widened"); return body(uint8_t{});
   }
 }
 

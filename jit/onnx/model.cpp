@@ -1,6 +1,10 @@
 #include "jit/onnx/model.h"
 
+#include <algorithm>
+#include <atomic>
+
 #include "jit/onnx/call.h"
+#include "runtime/text.h"
 
 namespace jitney::onnx {
 namespace {
@@ -11,38 +15,106 @@ std::optional<Integers> as_integers(jit::Weight& weight) {
   return Integers{weight.tensor().values<int64_t>(), type.shape.empty()};
 }
 
+/// Runs each operator's `prepare`. Tells whether a node draws random numbers from a seed of its own.
+bool prepare_nodes(Body& body) {
+  bool is_seeded = false;
+  for (Node& node : body.nodes) {
+    try {
+      if (node.op->prepare) node.prepared = node.op->prepare(NodeView(node));
+    } catch (const Error& error) {
+      fail(error.code() == ErrorCode::invalid_input ? ErrorCode::invalid_model : error.code(),
+           "{} (node \"{}\")", error.what(), node.name);
+    }
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.name == "seed" || (attribute.graph && prepare_nodes(*attribute.graph))) is_seeded = true;
+    }
+  }
+  return is_seeded;
+}
+
+/// The part of a model that some outputs need. Dead nodes cost nothing in a kernel, but they would end
+/// segments.
+Body needed_part(const Model& model, std::vector<Slot> outputs) {
+  Body body{.inputs = model.body.inputs, .outputs = std::move(outputs)};
+  std::vector<bool> needed(model.constants.size());
+  for (const Slot slot : body.outputs) needed[slot] = true;
+  for (size_t index = model.body.nodes.size(); index-- > 0;) {
+    const Node& node = model.body.nodes[index];
+    if (std::ranges::none_of(node.outputs, [&](Slot slot) { return slot != absent && needed[slot]; }))
+      continue;
+    for (const Slot slot : node.captures) needed[slot] = true;
+    for (const Slot slot : node.inputs) {
+      if (slot != absent) needed[slot] = true;
+    }
+    body.nodes.push_back(node);
+  }
+  std::ranges::reverse(body.nodes);
+  return body;
+}
+
 class ModelFunction final : public jit::Function {
  public:
-  ModelFunction(Model model, std::string identity)
-      : model_(std::move(model)), identity_(std::move(identity)) {
-    for (Constant& constant : model_.constants) constant.integers = as_integers(*constant.weight);
-    for (const TensorInfo& output : model_.signature.outputs) output_names_->push_back(output.name);
+  ModelFunction(std::shared_ptr<const Model> model, std::vector<Slot> outputs,
+                std::vector<TensorInfo> declared, std::string identity)
+      : model_(std::move(model)),
+        body_(needed_part(*model_, std::move(outputs))),
+        signature_(model_->signature),
+        identity_(std::move(identity)) {
+    signature_.outputs = std::move(declared);
   }
 
-  const runtime::Signature& signature() const override { return model_.signature; }
+  const runtime::Signature& signature() const override { return signature_; }
   std::string identity() const override { return identity_; }
 
-  Results<Value> call(std::span<const std::optional<Value>> inputs) const override {
-    Frame frame(model_);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i]) frame.set(model_.inputs[i], *inputs[i]);
+  std::vector<Value> call(std::span<const std::optional<Value>> inputs) const override {
+    return Frame(*model_).walk(body_, inputs);
+  }
+
+  std::shared_ptr<const Function> with_outputs(const std::vector<std::string>& names) const override {
+    std::vector<Slot> outputs;
+    std::vector<TensorInfo> declared;
+    for (const std::string& name : names) {
+      outputs.push_back(slot_of(name));
+      declared.push_back(declaration_of(name));
     }
-    for (const Node& node : model_.nodes) Call(frame, node).lower();
-    std::vector<Value> outputs;
-    for (const Slot slot : model_.outputs) outputs.push_back(frame.value(slot));
-    return {std::move(outputs), output_names_};
+    return std::make_shared<ModelFunction>(model_, std::move(outputs), std::move(declared),
+                                           cache::Hasher().add(identity_).add_all(names).finish().hex());
   }
 
  private:
-  Model model_;
+  Slot slot_of(const std::string& name) const {
+    if (const auto found = model_->names.find(name); found != model_->names.end()) return found->second;
+    std::vector<std::string> known;
+    for (const auto& [other, slot] : model_->names) known.push_back(other);
+    fail(ErrorCode::invalid_input, "the model has no value \"{}\": {}", name, runtime::suggest(name, known));
+  }
+
+  TensorInfo declaration_of(const std::string& name) const {
+    for (const auto* list : {&model_->signature.outputs, &model_->signature.inputs, &model_->intermediates}) {
+      const auto found = std::ranges::find(*list, name, &TensorInfo::name);
+      if (found != list->end()) return *found;
+    }
+    return {name};
+  }
+
+  std::shared_ptr<const Model> model_;
+  Body body_;
+  runtime::Signature signature_;
   std::string identity_;
-  std::shared_ptr<std::vector<std::string>> output_names_ = std::make_shared<std::vector<std::string>>();
 };
 
 }  // namespace
 
 std::shared_ptr<const jit::Function> make_function(Model model, std::string identity) {
-  return std::make_shared<ModelFunction>(std::move(model), std::move(identity));
+  for (const std::unique_ptr<Constant>& constant : model.constants) {
+    if (constant) constant->integers = as_integers(*constant->weight);
+  }
+  // Each load starts its random numbers afresh, so it cannot share another's plans.
+  static std::atomic<int64_t> seeded_loads = 0;
+  if (prepare_nodes(model.body)) identity += fmt::format("-{}", ++seeded_loads);
+  const auto shared = std::make_shared<const Model>(std::move(model));
+  return std::make_shared<ModelFunction>(shared, shared->body.outputs, shared->signature.outputs,
+                                         std::move(identity));
 }
 
 }  // namespace jitney::onnx

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,12 +10,13 @@
 
 #include "jit/graph/function.h"
 
-// A model with every name resolved, which is all that tracing needs.
+// A model with every name resolved and every function inlined, which is all that tracing needs.
 namespace jitney::onnx {
 
 struct Operator;
+struct Body;
 
-/// The number of a value. The constants come first.
+/// The number of a value, among those of the graph and all its subgraphs.
 using Slot = int32_t;
 /// An optional input or output that a node leaves out.
 inline constexpr Slot absent = -1;
@@ -28,6 +30,8 @@ struct Integers {
 
 struct Constant {
   std::shared_ptr<jit::Weight> weight;
+  /// If the weight is bytes that hold several elements each: the type of those.
+  std::optional<TensorType> packed;
   std::optional<Integers> integers;
 };
 
@@ -37,27 +41,45 @@ struct Attribute {
   std::vector<int64_t> integers;
   std::vector<double> numbers;
   std::string text;
+  std::vector<std::string> texts;
   std::shared_ptr<jit::Weight> tensor;
+  std::shared_ptr<Body> graph;
 };
 
 struct Node {
   const Operator* op;
   std::string name;
+  /// The version of the operator's domain.
+  int64_t opset = 0;
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;
   std::vector<Attribute> attributes;
+  /// What its subgraphs read from outside.
+  std::vector<Slot> captures;
+  /// What the operator's `prepare` gave.
+  std::shared_ptr<const void> prepared;
+};
+
+/// A graph or a subgraph.
+struct Body {
+  std::vector<Slot> inputs;
+  std::vector<Slot> outputs;
+  std::vector<TensorInfo> declared_inputs;
+  std::vector<TensorInfo> declared_outputs;
+  /// Each comes after those that produce its inputs.
+  std::vector<Node> nodes;
 };
 
 struct Model {
-  int64_t opset = 0;
   runtime::Signature signature;
-  std::vector<Constant> constants;
-  Slot slot_count = 0;
-  /// In the order of the signature. An input with a default has its constant's slot.
-  std::vector<Slot> inputs;
-  std::vector<Slot> outputs;
-  /// Each comes after those that produce its inputs.
-  std::vector<Node> nodes;
+  /// For each slot; null if it is no constant.
+  std::vector<std::unique_ptr<Constant>> constants;
+  /// Its inputs are in the order of the signature. One with a default has its constant's slot.
+  Body body;
+  /// The values of the outermost graph.
+  std::map<std::string, Slot, std::less<>> names;
+  /// What the file declares about those that are no inputs or outputs.
+  std::vector<TensorInfo> intermediates;
 };
 
 /// The function that traces a model. `identity` is a hash of its contents.

@@ -13,9 +13,7 @@ std::span<const Operator> all_operators() {
   // Never destroyed: a trace may be in flight at exit.
   static const auto* const table = [] {
     auto* rows = new std::vector<Operator>;
-    for (const auto section : {elementwise_operators(), generator_operators(), image_operators(),
-                               indexing_operators(), layer_operators(), reduction_operators(),
-                               sampling_operators(), shape_operators(), transformer_operators()}) {
+    for (const std::span<const Operator> section : operator_sections()) {
       rows->insert(rows->end(), section.begin(), section.end());
     }
     std::ranges::sort(*rows, {}, &Operator::name);
@@ -31,14 +29,17 @@ std::vector<AttributeRule> attribute_rules(const Operator& op) {
   std::vector<AttributeRule> rules;
   for (const std::string_view entry : runtime::split(op.attributes, ' ')) {
     const size_t colon = entry.find(':');
-    const auto add = [&](proto::AttributeType type, std::string_view type_name) {
-      rules.push_back({entry.substr(0, colon), type, type_name, entry.ends_with('!')});
+    const auto add = [&](proto::AttributeType kind, std::string_view type_name) {
+      rules.push_back({entry.substr(0, colon), kind, type_name, entry.ends_with('!')});
     };
     switch (entry[colon + 1]) {
       case 'i': add(integer, "an integer"); break;
       case 'f': add(number, "a float"); break;
       case 's': add(text, "a string"); break;
       case 't': add(tensor, "a tensor"); break;
+      case 'g': add(graph, "a graph"); break;
+      case 'y': add(type, "a type"); break;
+      case 'S': add(texts, "a list of strings"); break;
       case 'I': add(integers, "a list of integers"); break;
       case 'F': add(numbers, "a list of floats"); break;
       default: ensure(false, "an attribute in the table of operators has a type");

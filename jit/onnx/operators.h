@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 namespace jitney::onnx {
 
 class Call;
+class NodeView;
 
 /// How many inputs an operator takes, over all opsets.
 struct Arity {
@@ -18,15 +20,19 @@ struct Arity {
 };
 inline constexpr size_t many = SIZE_MAX;
 
-/// A row of the table of operators in the default domain.
+/// A row of the table of operators.
 struct Operator {
+  /// With its domain in front, unless that is the default one: "com.microsoft.Gelu".
   std::string_view name;
   Arity inputs;
   /// Adds the operator's nodes to the current trace.
   void (*lower)(Call&);
-  /// Every attribute that it honours, as "name:T" with spaces between. T is i, f, s or t for an integer,
-  /// float, string or tensor, and I or F for a list. A '!' behind it marks a required one.
+  /// Every attribute that it honours, as "name:T" with spaces between. T is i, f, s, t, g or y for an
+  /// integer, float, string, tensor, graph or type, and I, F or S for a list. A '!' behind it marks a
+  /// required one.
   std::string_view attributes = {};
+  /// Runs once, when the model is loaded: it checks the attributes, and builds what all traces share.
+  std::shared_ptr<const void> (*prepare)(const NodeView&) = nullptr;
 };
 
 struct AttributeRule {
@@ -41,15 +47,7 @@ std::vector<AttributeRule> attribute_rules(const Operator& op);
 /// Null if there is none. Constant is not in the table: its nodes become weights when a model is loaded.
 const Operator* find_operator(std::string_view name);
 
-// The table's sections, each from the file of that name in operators/.
-std::span<const Operator> elementwise_operators();
-std::span<const Operator> generator_operators();
-std::span<const Operator> image_operators();
-std::span<const Operator> indexing_operators();
-std::span<const Operator> layer_operators();
-std::span<const Operator> reduction_operators();
-std::span<const Operator> sampling_operators();
-std::span<const Operator> shape_operators();
-std::span<const Operator> transformer_operators();
+/// Defined by the build: the `NAME_operators()` of each file NAME.cpp in operators/.
+std::vector<std::span<const Operator>> operator_sections();
 
 }  // namespace jitney::onnx

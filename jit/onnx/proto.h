@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,11 +21,18 @@ struct Tensor {
   std::vector<std::string_view> runs;
   /// Elements, or their bits, from the integer fields.
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
 
   bool is_external = false;
   std::string_view location;
   std::string_view offset;
   std::string_view length;
+};
+
+struct SparseTensor {
+  Tensor values;
+  Tensor indices;
+  std::vector<int64_t> dims;
 };
 
 /// With ONNX's numbers.
@@ -33,18 +42,29 @@ enum class AttributeType : uint8_t {
   integer = 2,
   text = 3,
   tensor = 4,
+  graph = 5,
   numbers = 6,
-  integers = 7
+  integers = 7,
+  texts = 8,
+  sparse_tensor = 11,
+  type = 13,
 };
+
+struct Graph;
 
 struct Attribute {
   std::string_view name;
   AttributeType type = AttributeType::other;
+  /// In a function: the attribute of the call that it stands for.
+  std::string_view reference;
   /// A single number is a list of one.
   std::vector<int64_t> integers;
   std::vector<double> numbers;
   std::string_view text;
-  std::optional<Tensor> tensor;
+  std::vector<std::string_view> texts;
+  std::unique_ptr<Tensor> tensor;
+  std::unique_ptr<SparseTensor> sparse_tensor;
+  std::shared_ptr<Graph> graph;
 };
 
 struct Node {
@@ -52,6 +72,7 @@ struct Node {
   std::string_view op_type;
   /// Empty for the default domain.
   std::string_view domain;
+  std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<Attribute> attributes;
@@ -59,23 +80,43 @@ struct Node {
 
 struct ValueInfo {
   std::string_view name;
-  /// "sequence", "map" and so on; empty for a tensor.
-  std::string_view container;
-  int64_t element_type = 0;
-  std::optional<std::vector<Axis>> axes;
+  TensorInfo info;
+  /// The part of its type that Jitney lacks, if there is one.
+  std::string unsupported;
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Tensor> initializers;
+  std::vector<SparseTensor> sparse_initializers;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> intermediates;
+  std::string_view name;
+};
+
+/// Versions by domain.
+using Opsets = std::map<std::string, int64_t>;
+
+struct Function {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<Attribute> defaults;
+  std::vector<Node> nodes;
+  Opsets opsets;
 };
 
 struct Model {
-  bool has_graph = false;
-  /// Of the default domain.
-  std::optional<int64_t> opset;
-  bool has_other_opsets = false;
-  std::vector<Node> nodes;
-  std::vector<Tensor> initializers;
-  bool has_sparse_initializers = false;
-  std::vector<ValueInfo> inputs;
-  std::vector<ValueInfo> outputs;
+  std::optional<Graph> graph;
+  std::vector<Function> functions;
+  Metadata metadata;
 };
+
+/// How deep subgraphs and calls of functions may be nested. Tracing recurses over them.
+inline constexpr int deepest_nesting = 48;
 
 /// Reads no tensor's raw bytes. Throws `invalid_model`, saying what `bytes` seem to be, if they are no model.
 Model parse_model(std::string_view bytes);

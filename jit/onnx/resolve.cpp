@@ -1,11 +1,11 @@
 #include "jit/onnx/resolve.h"
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
-#include <unordered_set>
 
+#include "jit/onnx/node_order.h"
 #include "jit/onnx/operators.h"
+#include "jit/onnx/survey.h"
 #include "runtime/fail.h"
 
 namespace jitney::onnx {
@@ -13,257 +13,327 @@ namespace {
 
 using proto::AttributeType;
 
-bool is_constant(const proto::Node& node) { return node.op_type == "Constant" && node.domain.empty(); }
+// Functions that call each other twice can spell a vast graph in a few bytes.
+constexpr int64_t most_nodes = 1 << 20;
 
-std::string name_of(const proto::Node& node) {
-  if (!node.name.empty()) return std::string(node.name);
-  return fmt::format("{} -> {}", node.op_type, node.outputs.empty() ? "" : node.outputs[0]);
-}
+struct Context;
 
-template <class... Args>
-[[noreturn]] void refuse(const proto::Node& node, fmt::format_string<Args...> format, Args&&... args) {
-  fail(ErrorCode::invalid_model, "{}: {} (node \"{}\")", node.op_type,
-       fmt::format(format, std::forward<Args>(args)...), name_of(node));
-}
+/// An attribute, with the context in which a graph in it finds its outer values.
+struct Given {
+  std::string_view name;
+  const proto::Attribute* value;
+  const Context* context;
+};
 
-/// Reports, all at once, the operators and types that Jitney lacks.
-void check_support(const proto::Model& parsed) {
-  std::map<std::string, std::string> operators;  // each with its first use
-  std::map<std::string, std::string> types;
-  const auto note_type = [&](int64_t element_type, std::string_view name) {
-    if (element_type == 0 || proto::to_dtype(element_type)) return;
-    types.try_emplace(proto::element_type_name(element_type), fmt::format("\"{}\"", name));
-  };
-  for (const proto::Node& node : parsed.nodes) {
-    if (node.domain.empty() && (is_constant(node) || find_operator(node.op_type))) continue;
-    operators.try_emplace(fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type),
-                          fmt::format("node \"{}\"", name_of(node)));
-  }
-  for (const proto::Tensor& tensor : parsed.initializers) note_type(tensor.element_type, tensor.name);
-  for (const auto* values : {&parsed.inputs, &parsed.outputs}) {
-    for (const proto::ValueInfo& value : *values) {
-      note_type(value.element_type, value.name);
-      if (!value.container.empty())
-        types.try_emplace(std::string(value.container), fmt::format("\"{}\"", value.name));
+/// The names of one graph, or of one call of a function.
+struct Context {
+  /// Null for a function, which sees no outer values.
+  const Context* outer = nullptr;
+  const proto::Opsets* opsets = nullptr;
+  /// Those of the call that is being inlined.
+  std::span<const Given> attributes = {};
+  /// For the names of its nodes.
+  std::string prefix = {};
+  std::unordered_map<std::string_view, Slot> slots = {};
+
+  std::optional<Slot> find(std::string_view name) const {
+    for (const Context* context = this; context; context = context->outer) {
+      if (const auto found = context->slots.find(name); found != context->slots.end()) return found->second;
     }
+    return std::nullopt;
   }
-  if (parsed.has_sparse_initializers) types.try_emplace("sparse tensor", "an initializer");
 
-  std::string message;
-  const auto list = [&](std::string_view heading, const std::map<std::string, std::string>& items) {
-    std::string separator = fmt::format("{}unsupported {}: ", message.empty() ? "" : "; ", heading);
-    for (const auto& [item, use] : items)
-      message += fmt::format("{}{} ({})", std::exchange(separator, ", "), item, use);
-  };
-  list("operators", operators);
-  list("types", types);
-  if (!message.empty()) fail(ErrorCode::unsupported, "{}", message);
+  template <class... Args>
+  [[noreturn]] void refuse(const proto::Node& node, fmt::format_string<Args...> format,
+                           Args&&... args) const {
+    fail(ErrorCode::invalid_model, "{}: {} (node \"{}{}\")", node.op_type,
+         fmt::format(format, std::forward<Args>(args)...), prefix, name_of(node));
+  }
+
+  Slot slot_of(const proto::Node& node, std::string_view name) const {
+    const std::optional<Slot> slot = name.empty() ? absent : find(name);
+    if (!slot) refuse(node, "nothing produces its input \"{}\"", name);
+    return *slot;
+  }
+
+  /// The node's attributes, with references replaced by what the call gave, or left out.
+  std::vector<Given> attributes_of(const proto::Node& node) const {
+    std::vector<Given> list;
+    for (const proto::Attribute& attribute : node.attributes) {
+      const auto passed = std::ranges::find(attributes, attribute.reference, &Given::name);
+      if (attribute.reference.empty()) {
+        list.push_back({attribute.name, &attribute, this});
+      } else if (passed != attributes.end()) {
+        list.push_back({attribute.name, passed->value, passed->context});
+      }
+    }
+    return list;
+  }
+
+  int64_t opset_of(std::string_view domain) const {
+    const auto found = opsets->find(std::string(domain));
+    return found != opsets->end() ? found->second : domain.empty() ? newest_opset : 1;
+  }
+};
+
+template <class Read>
+void read_tensor(std::string_view name, const Read& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    fail(error.code() == ErrorCode::invalid_input ? ErrorCode::invalid_model : error.code(),
+         "tensor \"{}\": {}", name, error.what());
+  }
 }
 
-int64_t checked_opset(const proto::Model& parsed) {
-  if (!parsed.opset && parsed.has_other_opsets) return newest_opset;
-  if (parsed.opset.value_or(0) < 1) {
-    fail(ErrorCode::invalid_model, "it declares no opset; the file may be truncated");
+/// The value of a Constant node that is given as numbers or text.
+std::optional<Tensor> plain_value(const proto::Attribute& value) {
+  const auto count = [](const auto& list) { return Shape{std::ssize(list)}; };
+  const std::vector<float> numbers(value.numbers.begin(), value.numbers.end());
+  switch (value.type) {
+    case AttributeType::integer: return Tensor::of(value.integers, {});
+    case AttributeType::integers: return Tensor::of(value.integers, count(value.integers));
+    case AttributeType::number: return Tensor::of(numbers, {});
+    case AttributeType::numbers: return Tensor::of(numbers, count(numbers));
+    case AttributeType::text: return Tensor::of_strings({std::string(value.text)}, {});
+    case AttributeType::texts:
+      return Tensor::of_strings({value.texts.begin(), value.texts.end()}, count(value.texts));
+    default: return std::nullopt;
   }
-  if (*parsed.opset > newest_opset) {
-    fail(ErrorCode::unsupported, "opset {} is newer than {}, the newest that Jitney knows", *parsed.opset,
-         newest_opset);
-  }
-  return *parsed.opset;
 }
 
 class Resolver {
  public:
-  Resolver(const proto::Model& parsed, WeightReader& weights) : parsed_(parsed), weights_(weights) {}
+  Resolver(const proto::Model& parsed, WeightReader& weights)
+      : parsed_(parsed), weights_(weights), survey_(parsed) {}
 
   Model run() && {
-    model_.opset = checked_opset(parsed_);
-    check_support(parsed_);
-    add_constants();
-    add_inputs();
-    add_nodes();
-    add_outputs();
+    Context context{.opsets = &parsed_.metadata.opsets};
+    model_.body = resolve_graph(*parsed_.graph, context);
+    model_.signature = {model_.body.declared_inputs, model_.body.declared_outputs, parsed_.metadata};
+    for (const auto& [name, slot] : context.slots) model_.names.emplace(name, slot);
+    for (const proto::ValueInfo& value : parsed_.graph->intermediates)
+      model_.intermediates.push_back(value.info);
     return std::move(model_);
   }
 
  private:
-  Slot define(std::string_view name, const proto::Node* producer) {
-    if (!slots_.try_emplace(name, model_.slot_count).second) {
-      if (producer) refuse(*producer, "its output \"{}\" is already defined", name);
+  Slot slot_count() const { return static_cast<Slot>(names_.size()); }
+
+  Slot define(Context& context, std::string_view name, const proto::Node* producer = nullptr) {
+    if (!context.slots.try_emplace(name, slot_count()).second) {
+      if (producer) context.refuse(*producer, "its output \"{}\" is already defined", name);
       fail(ErrorCode::invalid_model, "\"{}\" is defined twice", name);
     }
-    producers_.push_back(producer);
-    return model_.slot_count++;
+    names_.push_back(name);
+    model_.constants.emplace_back();
+    return slot_count() - 1;
   }
 
-  void add_weight(const proto::Tensor& tensor, std::string_view name, std::shared_ptr<jit::Weight>& weight) {
-    try {
-      weights_.add(tensor, weight);
-    } catch (const Error& error) {
-      fail(error.code() == ErrorCode::invalid_input ? ErrorCode::invalid_model : error.code(),
-           "tensor \"{}\": {}", name, error.what());
+  Constant& make_constant(Slot slot) { return *(model_.constants[slot] = std::make_unique<Constant>()); }
+
+  Body resolve_graph(const proto::Graph& graph, Context& context) {
+    Body body;
+    add_initializers(graph, context);
+    add_inputs(graph, context, body);
+    add_nodes(graph.nodes, context, body.nodes);
+    put_in_order(body.nodes, names_);
+    for (const proto::ValueInfo& output : graph.outputs) {
+      const std::optional<Slot> slot = context.find(output.name);
+      if (!slot || *slot == absent)
+        fail(ErrorCode::invalid_model, "no node produces the output \"{}\"", output.name);
+      body.outputs.push_back(*slot);
+      body.declared_outputs.push_back(output.info);
     }
+    return body;
   }
 
-  void add_constant_node(const proto::Node& node, std::shared_ptr<jit::Weight>& weight) {
-    if (node.attributes.size() != 1 || node.outputs.size() != 1)
-      refuse(node, "expected one attribute and one output");
-    define(node.outputs[0], &node);
-    const proto::Attribute& value = node.attributes[0];
-    const bool is_list = value.type == AttributeType::integers || value.type == AttributeType::numbers;
-    const auto shape = [&](size_t count) { return is_list ? Shape{static_cast<int64_t>(count)} : Shape{}; };
-    switch (value.type) {
-      case AttributeType::tensor: return add_weight(*value.tensor, node.outputs[0], weight);
-      case AttributeType::integer:
-      case AttributeType::integers:
-        weight = jit::Weight::adopt(Tensor::of(value.integers, shape(value.integers.size())));
-        return;
-      case AttributeType::number:
-      case AttributeType::numbers:
-        weight = jit::Weight::adopt(Tensor::of(std::vector<float>(value.numbers.begin(), value.numbers.end()),
-                                               shape(value.numbers.size())));
-        return;
-      default:
-        fail(ErrorCode::unsupported, "Constant: \"{}\" is not supported (node \"{}\")", value.name,
-             name_of(node));
-    }
-  }
-
-  void add_constants() {
-    std::unordered_set<std::string_view> used;
-    for (const proto::Node& node : parsed_.nodes) used.insert(node.inputs.begin(), node.inputs.end());
-    for (const proto::ValueInfo& input : parsed_.inputs) used.insert(input.name);
-    for (const proto::ValueInfo& output : parsed_.outputs) used.insert(output.name);
-
-    // Reserved, because `weights_` fills the constants in later.
-    model_.constants.reserve(parsed_.initializers.size() + std::ranges::count_if(parsed_.nodes, is_constant));
-    for (const proto::Tensor& tensor : parsed_.initializers) {
-      if (!used.contains(tensor.name)) {
+  void add_initializers(const proto::Graph& graph, Context& context) {
+    for (const proto::Tensor& tensor : graph.initializers) {
+      if (!survey_.is_used(tensor.name)) {
         weights_.skip(tensor);
         continue;
       }
-      define(tensor.name, nullptr);
-      add_weight(tensor, tensor.name, model_.constants.emplace_back().weight);
+      Constant& constant = make_constant(define(context, tensor.name));
+      read_tensor(tensor.name, [&] { weights_.add(tensor, constant); });
     }
-    initializer_count_ = model_.slot_count;
-    for (const proto::Node& node : parsed_.nodes) {
-      if (is_constant(node)) add_constant_node(node, model_.constants.emplace_back().weight);
+    for (const proto::SparseTensor& sparse : graph.sparse_initializers) {
+      Constant& constant = make_constant(define(context, sparse.values.name));
+      read_tensor(sparse.values.name, [&] { WeightReader::add(sparse, constant); });
     }
   }
 
-  static TensorInfo describe(const proto::ValueInfo& value, bool has_default) {
-    return {std::string(value.name), proto::to_dtype(value.element_type), value.axes, has_default};
-  }
-
-  void add_inputs() {
+  /// Those that have an initializer come last; a subgraph is never given them.
+  void add_inputs(const proto::Graph& graph, Context& context, Body& body) {
     std::vector<const proto::ValueInfo*> with_default;
-    for (const proto::ValueInfo& input : parsed_.inputs) {
-      if (const auto found = slots_.find(input.name);
-          found != slots_.end() && found->second < initializer_count_) {
-        with_default.push_back(&input);
+    for (const proto::ValueInfo& input : graph.inputs) {
+      if (const auto found = context.slots.find(input.name);
+          found != context.slots.end() && model_.constants[found->second]) {
+        if (depth_ == 0) with_default.push_back(&input);
         continue;
       }
-      model_.inputs.push_back(define(input.name, nullptr));
-      model_.signature.inputs.push_back(describe(input, false));
+      body.inputs.push_back(define(context, input.name));
+      body.declared_inputs.push_back(input.info);
     }
     for (const proto::ValueInfo* input : with_default) {
-      model_.inputs.push_back(slots_.at(input->name));
-      model_.signature.inputs.push_back(describe(*input, true));
+      body.inputs.push_back(context.slots.at(input->name));
+      body.declared_inputs.emplace_back(input->info).has_default = true;
     }
   }
 
-  void add_outputs() {
-    for (const proto::ValueInfo& output : parsed_.outputs) {
-      const auto found = slots_.find(output.name);
-      if (found == slots_.end())
-        fail(ErrorCode::invalid_model, "no node produces the output \"{}\"", output.name);
-      model_.outputs.push_back(found->second);
-      model_.signature.outputs.push_back(describe(output, false));
+  void add_nodes(const std::vector<proto::Node>& parsed, Context& context, std::vector<Node>& nodes) {
+    node_count_ += std::ssize(parsed);
+    if (node_count_ > most_nodes) {
+      fail(ErrorCode::unsupported, "it has more than {} nodes once its functions are inlined", most_nodes);
     }
-  }
-
-  /// Adds the nodes in the file's order, except that a producer is moved ahead of its first reader.
-  void add_nodes() {
-    enum class State : uint8_t { waiting, open, added };
-    std::vector<State> states(parsed_.nodes.size(), State::waiting);
-    const auto state = [&](const proto::Node* node) -> State& { return states[node - parsed_.nodes.data()]; };
-    for (const proto::Node& node : parsed_.nodes) {
-      if (is_constant(node)) state(&node) = State::added;
+    for (const proto::Node& node : parsed) {
       for (const std::string_view output : node.outputs) {
-        if (!is_constant(node) && !output.empty()) define(output, &node);
+        if (!output.empty()) define(context, output, &node);
       }
     }
-    std::vector<std::pair<const proto::Node*, size_t>> path;  // each node with the next input to look at
-    for (const proto::Node& root : parsed_.nodes) {
-      if (state(&root) == State::waiting) path.emplace_back(&root, 0);
-      while (!path.empty()) {
-        const proto::Node* node = path.back().first;
-        const size_t next = path.back().second++;
-        state(node) = next < node->inputs.size() ? State::open : State::added;
-        if (state(node) == State::added) {
-          add_node(*node);
-          path.pop_back();
-          continue;
-        }
-        const Slot slot = slot_of(*node, node->inputs[next]);
-        const proto::Node* producer = slot == absent ? nullptr : producers_[slot];
-        if (!producer || state(producer) == State::added) continue;
-        if (state(producer) == State::open)
-          refuse(*node, "its input \"{}\" is part of a cycle", node->inputs[next]);
-        path.emplace_back(producer, 0);
+    for (const proto::Node& node : parsed) {
+      if (const proto::Function* function = survey_.function_of(node)) {
+        nested(node, context, [&] { inline_call(node, *function, context, nodes); });
+      } else if (is_constant(node)) {
+        add_constant(node, context);
+      } else {
+        nodes.push_back(resolve_node(node, context));
       }
     }
   }
 
-  Slot slot_of(const proto::Node& node, std::string_view name) const {
-    if (name.empty()) return absent;
-    const auto found = slots_.find(name);
-    if (found == slots_.end()) refuse(node, "nothing produces its input \"{}\"", name);
-    return found->second;
+  template <class Work>
+  void nested(const proto::Node& node, const Context& context, const Work& work) {
+    if (++depth_ > proto::deepest_nesting) {
+      context.refuse(node, "functions and subgraphs are nested more than {} deep, or a function calls itself",
+                     proto::deepest_nesting);
+    }
+    work();
+    --depth_;
   }
 
-  void add_node(const proto::Node& parsed) {
-    Node& node = model_.nodes.emplace_back(Node{find_operator(parsed.op_type), name_of(parsed)});
-    for (const std::string_view input : parsed.inputs) node.inputs.push_back(slot_of(parsed, input));
-    for (const std::string_view output : parsed.outputs) node.outputs.push_back(slot_of(parsed, output));
+  void add_constant(const proto::Node& node, const Context& context) {
+    const std::vector<Given> attributes = context.attributes_of(node);
+    if (attributes.size() != 1 || node.outputs.size() != 1 || node.outputs[0].empty()) {
+      context.refuse(node, "expected one attribute and one output");
+    }
+    const proto::Attribute& value = *attributes[0].value;
+    Constant& constant = make_constant(context.slots.at(node.outputs[0]));
+    if (value.type == AttributeType::tensor) {
+      read_tensor(node.outputs[0], [&] { weights_.add(*value.tensor, constant); });
+    } else if (value.type == AttributeType::sparse_tensor) {
+      read_tensor(node.outputs[0], [&] { WeightReader::add(*value.sparse_tensor, constant); });
+    } else if (std::optional<Tensor> plain = plain_value(value)) {
+      constant.weight = jit::Weight::adopt(std::move(*plain));
+    } else {
+      context.refuse(node, "the attribute \"{}\" holds no tensor", attributes[0].name);
+    }
+  }
+
+  void inline_call(const proto::Node& call, const proto::Function& function, const Context& caller,
+                   std::vector<Node>& nodes) {
+    if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size()) {
+      caller.refuse(call, "the function has only {} inputs and {} outputs", function.inputs.size(),
+                    function.outputs.size());
+    }
+    Context callee{.opsets = function.opsets.empty() ? caller.opsets : &function.opsets,
+                   .prefix = caller.prefix + name_of(call) + "/"};
+    std::vector<Given> attributes = caller.attributes_of(call);
+    for (const proto::Attribute& fallback : function.defaults)
+      attributes.push_back({fallback.name, &fallback, &callee});
+    callee.attributes = attributes;
+    for (size_t i = 0; i < function.inputs.size(); ++i) {
+      callee.slots[function.inputs[i]] =
+          i < call.inputs.size() ? caller.slot_of(call, call.inputs[i]) : absent;
+    }
+    add_nodes(function.nodes, callee, nodes);
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (call.outputs[i].empty()) continue;
+      const std::optional<Slot> result = callee.find(function.outputs[i]);
+      if (!result)
+        caller.refuse(call, "no node of the function produces its output \"{}\"", function.outputs[i]);
+      nodes.push_back({find_operator("Identity"),
+                       caller.prefix + name_of(call),
+                       newest_opset,
+                       {*result},
+                       {caller.slots.at(call.outputs[i])}});
+    }
+  }
+
+  Node resolve_node(const proto::Node& parsed, const Context& context) {
+    Node node{find_operator(operator_name(parsed)), context.prefix + name_of(parsed),
+              context.opset_of(parsed.domain)};
+    for (const std::string_view input : parsed.inputs) node.inputs.push_back(context.slot_of(parsed, input));
+    for (const std::string_view output : parsed.outputs)
+      node.outputs.push_back(context.slot_of(parsed, output));
     const Arity arity = node.op->inputs;
     if (node.inputs.size() < arity.least || node.inputs.size() > arity.most) {
       const bool too_few = node.inputs.size() < arity.least;
-      refuse(parsed, "expected at {} {} inputs, got {}", too_few ? "least" : "most",
-             too_few ? arity.least : arity.most, node.inputs.size());
+      context.refuse(parsed, "expected at {} {} inputs, got {}", too_few ? "least" : "most",
+                     too_few ? arity.least : arity.most, node.inputs.size());
     }
-    add_attributes(parsed, node);
+    if (!parsed.attributes.empty() || !node.op->attributes.empty()) add_attributes(parsed, context, node);
+    return node;
   }
 
-  void add_attributes(const proto::Node& parsed, Node& node) {
-    if (parsed.attributes.empty() && node.op->attributes.empty()) return;
+  void add_attributes(const proto::Node& parsed, const Context& context, Node& node) {
     const std::vector<AttributeRule> rules = attribute_rules(*node.op);
-    node.attributes.reserve(parsed.attributes.size());
-    for (const proto::Attribute& given : parsed.attributes) {
-      const auto rule = std::ranges::find(rules, given.name, &AttributeRule::name);
-      if (rule == rules.end()) refuse(parsed, "unknown attribute \"{}\"", given.name);
-      if (rule->type != given.type)
-        refuse(parsed, "the attribute \"{}\" must be {}", given.name, rule->type_name);
-      if (std::ranges::count(node.attributes, given.name, &Attribute::name) > 0) {
-        refuse(parsed, "the attribute \"{}\" is given twice", given.name);
+    node.attributes.reserve(parsed.attributes.size());  // `weights_` fills tensors in later
+    for (const auto& [name, value, home] : context.attributes_of(parsed)) {
+      const auto rule = std::ranges::find(rules, name, &AttributeRule::name);
+      if (rule == rules.end()) context.refuse(parsed, "unknown attribute \"{}\"", name);
+      if (rule->type != value->type)
+        context.refuse(parsed, "the attribute \"{}\" must be {}", name, rule->type_name);
+      if (std::ranges::count(node.attributes, name, &Attribute::name) > 0) {
+        context.refuse(parsed, "the attribute \"{}\" is given twice", name);
       }
-      node.attributes.push_back({rule->name, given.integers, given.numbers, std::string(given.text)});
-      if (given.type == AttributeType::tensor)
-        add_weight(*given.tensor, node.name, node.attributes.back().tensor);
+      Attribute& attribute =
+          node.attributes.emplace_back(Attribute{rule->name,
+                                                 value->integers,
+                                                 value->numbers,
+                                                 std::string(value->text),
+                                                 {value->texts.begin(), value->texts.end()}});
+      if (value->type == AttributeType::tensor)
+        read_tensor(node.name, [&] { weights_.add(*value->tensor, attribute.tensor); });
+      if (value->type == AttributeType::graph) {
+        nested(parsed, context,
+               [&] { attribute.graph = resolve_subgraph(*value->graph, *home, node.captures); });
+      }
     }
     for (const AttributeRule& rule : rules) {
       if (rule.required && std::ranges::count(node.attributes, rule.name, &Attribute::name) == 0) {
-        refuse(parsed, "the attribute \"{}\" is missing", rule.name);
+        context.refuse(parsed, "the attribute \"{}\" is missing", rule.name);
       }
     }
+  }
+
+  std::shared_ptr<Body> resolve_subgraph(const proto::Graph& graph, const Context& outer,
+                                         std::vector<Slot>& captures) {
+    const Slot first_own = slot_count();
+    Context context{&outer, outer.opsets, outer.attributes, outer.prefix};
+    auto body = std::make_shared<Body>(resolve_graph(graph, context));
+    const auto capture = [&](const std::vector<Slot>& slots) {
+      std::ranges::copy_if(slots, std::back_inserter(captures),
+                           [&](Slot slot) { return slot != absent && slot < first_own; });
+    };
+    capture(body->outputs);
+    for (const Node& node : body->nodes) {
+      capture(node.inputs);
+      capture(node.captures);
+    }
+    std::ranges::sort(captures);
+    captures.erase(std::ranges::unique(captures).begin(), captures.end());
+    return body;
   }
 
   const proto::Model& parsed_;
   WeightReader& weights_;
+  Survey survey_;
   Model model_;
-  std::unordered_map<std::string_view, Slot> slots_;
-  std::vector<const proto::Node*> producers_;
-  Slot initializer_count_ = 0;
+  /// For each slot.
+  std::vector<std::string_view> names_;
+  int64_t node_count_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -6,10 +6,8 @@
 
 namespace jitney::onnx {
 
-/// The newest version of the default domain whose operators Jitney knows.
-inline constexpr int64_t newest_opset = 27;
-
-/// Checks a parsed model and resolves its names. The weights are complete once `weights` has read them.
+/// Checks a parsed model, resolves its names and inlines its functions. The weights are complete once
+/// `weights` has read them.
 Model resolve(const proto::Model& parsed, WeightReader& weights);
 
 }  // namespace jitney::onnx

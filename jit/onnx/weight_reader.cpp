@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "jit/graph/element_types.h"
+#include "runtime/arithmetic.h"
 #include "runtime/fail.h"
 #include "runtime/text.h"
 #include "runtime/workers.h"
@@ -32,7 +34,35 @@ void expect_bytes(const TensorType& type, int64_t present) {
   }
 }
 
+TensorType type_of(const proto::Tensor& tensor) {
+  const std::optional<DType> dtype = proto::to_dtype(tensor.element_type);
+  if (!dtype) {
+    fail(ErrorCode::unsupported, "the element type {} is not supported",
+         proto::element_type_name(tensor.element_type));
+  }
+  return {*dtype, tensor.dims};
+}
+
+bool is_packed(DType dtype) { return jit::bit_width(dtype) < 8; }
+
+TensorType packed_bytes(const TensorType& type) {
+  return {u8, {ceil_div(type.shape.elements(), 8 / jit::bit_width(type.dtype))}};
+}
+
 Tensor decode(const proto::Tensor& tensor, const TensorType& type) {
+  if (tensor.is_external) fail(ErrorCode::unsupported, "such a tensor cannot be external data");
+  if (type.dtype == DType::string)
+    return Tensor::of_strings({tensor.texts.begin(), tensor.texts.end()}, type.shape);
+  if (is_packed(type.dtype)) {
+    const Tensor bytes = decode(tensor, packed_bytes(type));
+    Tensor data = Tensor::uninitialized(type.dtype, type.shape);
+    const int bits = jit::bit_width(type.dtype);
+    for (int64_t i = 0; i < data.elements(); ++i) {
+      static_cast<uint8_t*>(data.raw())[i] =
+          (bytes.data<uint8_t>()[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
+    }
+    return data;
+  }
   const int64_t width = size_of(type.dtype);
   int64_t present = std::ssize(tensor.integers) * width;
   for (const std::string_view run : tensor.runs) present += std::ssize(run);
@@ -56,12 +86,46 @@ int64_t parse_byte_count(std::string_view what, std::string_view text, int64_t f
 }  // namespace
 
 void WeightReader::add(const proto::Tensor& tensor, std::shared_ptr<jit::Weight>& weight) {
-  const std::optional<DType> dtype = proto::to_dtype(tensor.element_type);
-  if (!dtype) {
-    fail(ErrorCode::unsupported, "the element type {} is not supported",
-         proto::element_type_name(tensor.element_type));
+  const TensorType type = type_of(tensor);
+  if (type.dtype != DType::string && !is_packed(type.dtype)) return add_as(tensor, type, weight);
+  weight = to_weight(decode(tensor, type));
+}
+
+void WeightReader::add(const proto::Tensor& tensor, Constant& constant) {
+  const TensorType type = type_of(tensor);
+  if (!is_packed(type.dtype)) return add(tensor, constant.weight);
+  constant.packed = type;
+  add_as(tensor, packed_bytes(type), constant.weight);
+}
+
+void WeightReader::add(const proto::SparseTensor& sparse, Constant& constant) {
+  const Tensor values = decode(sparse.values, type_of(sparse.values));
+  const Tensor indices = decode(sparse.indices, type_of(sparse.indices));
+  // An index is a position in the flattened tensor, or a row of coordinates.
+  const Shape shape = sparse.dims;
+  const Shape extents = indices.shape().size() == 2 ? shape : Shape{shape.elements()};
+  if (indices.elements() != values.elements() * std::ssize(extents)) {
+    fail(ErrorCode::invalid_model, "the indices {} do not fit the values {}", to_string(indices.type()),
+         to_string(values.type()));
   }
-  const TensorType type{*dtype, tensor.dims};
+  Tensor dense = Tensor::zeros(values.dtype(), shape);
+  const int64_t width = size_of(values.dtype());
+  const auto* index = indices.data<int64_t>();
+  for (int64_t i = 0; i < values.elements(); ++i) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      if (*index < 0 || *index >= extent)
+        fail(ErrorCode::invalid_model, "the index {} lies outside {}", *index, to_string(shape));
+      position = position * extent + *index++;
+    }
+    std::memcpy(static_cast<char*>(dense.raw()) + position * width,
+                static_cast<const char*>(values.raw()) + i * width, width);
+  }
+  constant.weight = to_weight(std::move(dense));
+}
+
+void WeightReader::add_as(const proto::Tensor& tensor, const TensorType& type,
+                          std::shared_ptr<jit::Weight>& weight) {
   if (tensor.is_external) return add_external(tensor, type, weight);
   if (!is_large(tensor)) {
     weight = to_weight(decode(tensor, type));

@@ -9,6 +9,7 @@
 
 #include "jit/graph/weight.h"
 #include "jit/onnx/file.h"
+#include "jit/onnx/model.h"
 #include "jit/onnx/proto.h"
 #include "runtime/counters.h"
 
@@ -23,6 +24,9 @@ class WeightReader {
 
   /// Sets `weight` now or in `read_large`; it must stay where it is until then.
   void add(const proto::Tensor& tensor, std::shared_ptr<jit::Weight>& weight);
+  /// The same, but elements of less than a byte stay packed.
+  void add(const proto::Tensor& tensor, Constant& constant);
+  static void add(const proto::SparseTensor& sparse, Constant& constant);
   /// Notes a tensor that nothing uses, so that its bytes are never touched.
   void skip(const proto::Tensor& tensor);
 
@@ -40,6 +44,7 @@ class WeightReader {
     std::shared_ptr<jit::Weight>* weight;
   };
 
+  void add_as(const proto::Tensor& tensor, const TensorType& type, std::shared_ptr<jit::Weight>& weight);
   void add_external(const proto::Tensor& tensor, const TensorType& type,
                     std::shared_ptr<jit::Weight>& weight);
   Tensor read(const Pending& pending) const;

@@ -88,7 +88,12 @@ AttentionStages jit::attention_stages(Value query, Value key, Value value, const
 }
 
 Value attention(Value query, Value key, Value value, const AttentionOptions& options) {
-  return attention_stages(query, key, value, options).output;
+  // In a scope of its own, so that a later segment is not handed the scores.
+  Trace& trace = Trace::current();
+  return trace.once([&] {
+    Journal journal(trace);
+    return Values{attention_stages(query, key, value, options).output};
+  })[0];
 }
 
 }  // namespace jitney

@@ -55,6 +55,15 @@ Value jit::apply(std::string_view op, ScalarOp scalar_op, const Operand& a, cons
 
 Value cast(Value x, DType dtype) { return value_of(current_ir().cast(id_of(x), dtype)); }
 
+Value bitcast(Value x, DType dtype) {
+  const DType from = x.dtype();
+  if (from >= DType::string || dtype >= DType::string || size_of(from) != size_of(dtype)) {
+    reject("bitcast", "{} and {} are not numbers of one width", to_string(from), to_string(dtype));
+  }
+  if (dtype == boolean) return cast(bitcast(x, u8), boolean);
+  return value_of(current_ir().bitcast(id_of(from == boolean ? cast(x, u8) : x), dtype));
+}
+
 Value where(Value condition, const Operand& if_true, const Operand& if_false) {
   expect_bool("where", condition);
   const auto [x, y] = to_values("where", if_true, if_false);

@@ -17,6 +17,63 @@ Value gather_leading_axes(std::string_view op, Value x, std::span<const Value> i
   return value_of(current_ir().gather(id_of(x), ids));
 }
 
+/// The Scatter primitive, on the like indices.
+Value scatter_leading_axes(std::string_view op, Value x, std::span<const Value> indices, Value updates,
+                           Combine combine) {
+  expect_same_dtype(op, x, updates);
+  const Shape& shape = shape_of(x);
+  Value position = indices[0];
+  for (size_t axis = 1; axis < indices.size(); ++axis) position = position * shape[axis] + indices[axis];
+  const Shape row = sub_shape(shape, indices.size());
+  const Shape updated = join(shape_of(position), row);
+  if (!broadcasts_to(shape_of(updates), updated)) {
+    reject(op, "expected updates of the shape {}, got {}", to_string(updated), describe(updates));
+  }
+  std::optional<ScalarOp> combining;
+  if (combine != Combine::replace) {
+    expect_dtype(op, x.dtype(), kernels::Accepts::any);
+    const bool is_bool = x.dtype() == boolean;
+    combining = combine == Combine::add        ? (is_bool ? ScalarOp::max : ScalarOp::add)
+                : combine == Combine::multiply ? (is_bool ? ScalarOp::min : ScalarOp::mul)
+                : combine == Combine::minimum  ? ScalarOp::min
+                                               : ScalarOp::max;
+  }
+  Ir& ir = current_ir();
+  const int64_t count = shape_of(position).elements();
+  const NodeId matrix =
+      ir.reshape(id_of(x), {sub_shape(shape, 0, indices.size()).elements(), row.elements()});
+  const NodeId rows = ir.reshape(ir.broadcast(id_of(updates), updated), {count, row.elements()});
+  return value_of(
+      ir.reshape(ir.scatter(matrix, ir.reshape(id_of(position), {count}), rows, combining), shape));
+}
+
+/// An index for each axis of x: `indices` on one, and their own positions on the others.
+std::vector<Value> coordinates_along(std::string_view op, Value x, Value indices, int64_t axis) {
+  const Shape& shape = shape_of(x);
+  const Shape& picked = shape_of(indices);
+  const size_t position = resolve_axis(op, axis, shape.size());
+  std::vector<Value> coordinates;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (picked.size() != shape.size() || (i != position && picked[i] > shape[i])) {
+      reject(op, "indices {} do not fit {} on the axes other than {}", to_string(picked), to_string(shape),
+             axis);
+    }
+    coordinates.push_back(i == position ? checked_indices(op, indices, shape[i])
+                                        : along_axis(arange(picked[i]), i, shape.size()));
+  }
+  return coordinates;
+}
+
+std::vector<Value> checked_coordinates(std::string_view op, Value x, const std::vector<Value>& indices) {
+  const Shape& shape = shape_of(x);
+  if (indices.empty() || indices.size() > shape.size()) {
+    reject(op, "expected 1 to {} indices for {}, got {}", shape.size(), to_string(shape), indices.size());
+  }
+  std::vector<Value> checked;
+  for (size_t i = 0; i < indices.size(); ++i) checked.push_back(checked_indices(op, indices[i], shape[i]));
+  return checked;
+}
+
 }  // namespace
 
 Value jit::checked_indices(std::string_view op, Value indices, int64_t size) {
@@ -70,31 +127,20 @@ Value take(Value x, Value indices, int64_t axis) {
 }
 
 Value take_along_axis(Value x, Value indices, int64_t axis) {
-  const Shape& shape = shape_of(x);
-  const Shape& picked = shape_of(indices);
-  const size_t position = resolve_axis("take_along_axis", axis, shape.size());
-  std::vector<Value> coordinates;
-  for (size_t i = 0; i < shape.size(); ++i) {
-    if (picked.size() != shape.size() || (i != position && picked[i] > shape[i])) {
-      reject("take_along_axis", "indices {} do not fit {} on the axes other than {}", to_string(picked),
-             to_string(shape), axis);
-    }
-    coordinates.push_back(i == position ? checked_indices("take_along_axis", indices, shape[i])
-                                        : along_axis(arange(picked[i]), i, shape.size()));
-  }
-  return gather_leading_axes("take_along_axis", x, coordinates);
+  return gather_leading_axes("take_along_axis", x, coordinates_along("take_along_axis", x, indices, axis));
+}
+
+Value put_along_axis(Value x, Value indices, Value updates, int64_t axis, Combine combine) {
+  return scatter_leading_axes("put_along_axis", x, coordinates_along("put_along_axis", x, indices, axis),
+                              updates, combine);
 }
 
 Value gather(Value x, const std::vector<Value>& indices) {
-  const Shape& shape = shape_of(x);
-  if (indices.empty() || indices.size() > shape.size()) {
-    reject("gather", "expected 1 to {} indices for {}, got {}", shape.size(), to_string(shape),
-           indices.size());
-  }
-  std::vector<Value> checked;
-  for (size_t i = 0; i < indices.size(); ++i)
-    checked.push_back(checked_indices("gather", indices[i], shape[i]));
-  return gather_leading_axes("gather", x, checked);
+  return gather_leading_axes("gather", x, checked_coordinates("gather", x, indices));
+}
+
+Value scatter(Value x, const std::vector<Value>& indices, Value updates, Combine combine) {
+  return scatter_leading_axes("scatter", x, checked_coordinates("scatter", x, indices), updates, combine);
 }
 
 Value one_hot(Value indices, int64_t classes, DType dtype) {

@@ -20,8 +20,8 @@ bool fits(int64_t number, DType dtype) {
 std::string describe(Value value) { return to_string(TensorType{value.dtype(), value.shape()}); }
 
 void expect_dtype(std::string_view op, DType dtype, kernels::Accepts accepts) {
-  static constexpr std::string_view kinds[] = {"anything", "numbers",          "floats",
-                                               "integers", "integers or bool", "i64"};
+  static constexpr std::string_view kinds[] = {"numbers or bool", "numbers",          "floats",
+                                               "integers",        "integers or bool", "i64"};
   if (!admits(accepts, dtype)) {
     reject(op, "expected {}, got {}; cast it first", kinds[static_cast<size_t>(accepts)], to_string(dtype));
   }
@@ -110,6 +110,18 @@ Value to_value(std::string_view op, const Operand& operand, DType dtype) {
 Value apply(std::string_view op, ScalarOp scalar_op, Value x) {
   expect_dtype(op, x.dtype(), info(scalar_op).accepts);
   return value_of(current_ir().map(scalar_op, {id_of(x)}));
+}
+
+Value host_call(runtime::HostCall call, const std::vector<Value>& inputs, const TensorType& result) {
+  ensure(inputs.size() <= most_host_inputs, "a host call's buffers fit a step");
+  return value_of(current_ir().host(std::move(call), Trace::current().ids(inputs), result));
+}
+
+Value unpack_bits(Value bytes, const TensorType& type) {
+  const int bits = bit_width(type.dtype);
+  const Value shifts = cast(arange(0, 8, bits), u8);
+  const Value codes = shift_right(unsqueeze(bytes, -1), shifts) & ((1 << bits) - 1);
+  return bitcast(reshape(slice(flatten(codes), 0, 0, type.shape.elements()), type.shape), type.dtype);
 }
 
 Value along_axis(Value vector, size_t axis, size_t rank) {

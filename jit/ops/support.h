@@ -58,6 +58,17 @@ Value to_value(std::string_view op, const Operand& operand, DType dtype);
 Value apply(std::string_view op, ScalarOp scalar_op, Value x);
 Value apply(std::string_view op, ScalarOp scalar_op, const Operand& a, const Operand& b);
 
+/// A call of the library's own code, as one step of the plan. It takes at most `most_host_inputs`.
+Value host_call(runtime::HostCall call, const std::vector<Value>& inputs, const TensorType& result);
+inline constexpr size_t most_host_inputs = 16;
+/// A constant that takes over `data`. It is hashed in each trace, so make a large one in advance.
+inline Value constant(Tensor data) { return value_of(current_ir().constant(std::move(data))); }
+inline Value constant(std::shared_ptr<Weight> weight) {
+  return value_of(current_ir().constant(std::move(weight)));
+}
+/// The elements that a vector of bytes holds several to each byte, lowest bits first.
+Value unpack_bits(Value bytes, const TensorType& type);
+
 /// Casts f16 and bf16 to f32, so that a composite rounds once.
 inline Value widen(Value x) { return is_half(x.dtype()) ? cast(x, f32) : x; }
 

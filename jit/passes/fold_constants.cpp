@@ -23,26 +23,13 @@ struct Fold {
   cache::Hash recipe;
 };
 
-void add_attributes(cache::Hasher& hasher, const Node& node) {
-  if (const auto* p = node.as<prim::Map>()) hasher.add(p->op);
-  if (const auto* p = node.as<prim::Reduce>()) hasher.add(p->op);
-  if (const auto* p = node.as<prim::Scan>()) hasher.add(p->op);
-  if (const auto* p = node.as<prim::View>()) hasher.add_all(p->strides).add(p->offset);
-  if (const auto* p = node.as<prim::Pad>()) hasher.add_all(p->before).add(p->fill);
-  if (const auto* p = node.as<prim::Concat>()) hasher.add(p->axis);
-  if (const auto* p = node.as<prim::Conv>()) {
-    hasher.add_all(p->strides).add_all(p->dilations).add_all(p->pads_before).add(p->groups);
-  }
-}
-
 Fold assess(const Ir& ir, const Node& node, const std::vector<Fold>& folds) {
   if (const auto* constant = node.as<prim::Constant>()) {
     return {true, false, node.type.bytes(), constant->weight->hash()};
   }
   Fold fold{.affordable = true, .follows_shapes = node.is<prim::Iota>() || node.is<prim::Gather>()};
   cache::Hasher hasher;
-  hasher.add("fold").add(node.primitive.index()).add(node.dtype()).add_all(node.shape());
-  add_attributes(hasher, node);
+  hash_operation(hasher.add("fold"), node);
   for (NodeId input : node.inputs) {
     fold.affordable = fold.affordable && folds[input].affordable;
     fold.follows_shapes = fold.follows_shapes || folds[input].follows_shapes;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "jit/graph/element_types.h"
+
 namespace jitney::jit {
 namespace {
 
@@ -35,6 +37,7 @@ class BoundKernel::ExpressionBuilder {
 
  private:
   int add(Term term) {
+    term.dtype = storage_of(term.dtype);
     terms_.push_back(std::move(term));
     return static_cast<int>(terms_.size()) - 1;
   }
@@ -105,10 +108,9 @@ class BoundKernel::ExpressionBuilder {
   int64_t add_check(const Node& node) {
     NodeId origin = node.inputs[0];
     while (ir_[origin].inputs.size() == 1) origin = ir_[origin].inputs[0];
-    const auto* input = ir_[origin].as<prim::Input>();
     std::string where;
-    if (input != nullptr)
-      where = fmt::format(", in input \"{}\"", bound_.planner_.signature.inputs[input->index].name);
+    if (ir_[origin].is<prim::Input>() && !ir_[origin].source.empty())
+      where = fmt::format(", in input \"{}\"", ir_[origin].source);
     if (!node.source.empty()) where += fmt::format(" (node \"{}\")", node.source);
     draft_.step.checks.push_back(std::move(where));
     return static_cast<int64_t>(draft_.step.checks.size()) - 1;

@@ -1,5 +1,6 @@
 #include "jit/plan/draft.h"
 
+#include "jit/graph/element_types.h"
 #include "runtime/fail.h"
 
 namespace jitney::jit {
@@ -37,7 +38,7 @@ kernels::Access StepDraft::access(const Buffer& buffer, const Affine& address) {
          "fusion keeps a kernel's buffers within their limit");
   step.buffers.push_back(
       {buffer.space, buffer.index, (buffer.offset + address.offset) * size_of(buffer.dtype)});
-  return {static_cast<int32_t>(step.buffers.size()) - 1, buffer.dtype, steps(address)};
+  return {static_cast<int32_t>(step.buffers.size()) - 1, storage_of(buffer.dtype), steps(address)};
 }
 
 }  // namespace jitney::jit

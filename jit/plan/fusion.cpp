@@ -44,7 +44,9 @@ class Fuser {
 
   /// The node is computed straight into `destination` if it has no other place yet, and copied otherwise.
   void send(NodeId id, const Destination& destination) {
-    if (is_given(ir_[id]) || has_place(graph_.destinations[id])) return add_kernel(id, destination, false);
+    const bool needs_own = destination.concat >= 0 && stands_alone(ir_[id]);
+    if (is_given(ir_[id]) || needs_own || has_place(graph_.destinations[id]))
+      return add_kernel(id, destination, false);
     graph_.destinations[id] = destination;
     facts_.stored[id] = true;
   }

@@ -17,7 +17,7 @@ struct FusedValue {
     leaf,
     /// Computed here, from `args`.
     inlined,
-    /// The matrix product or convolution that the kernel is built around.
+    /// The matrix product or convolution that the kernel is built around, or a node that stands alone.
     anchor,
   };
 
@@ -64,6 +64,9 @@ struct FusedGraph {
   std::vector<int> wanted_inner_axis;
   std::vector<int32_t> uses;
 };
+
+/// Whether the node is a kernel by itself, over dense buffers.
+inline bool stands_alone(const Node& node) { return node.is<prim::Scatter>() || node.is<prim::Host>(); }
 
 /// Groups the nodes into kernels, from the outputs backwards. A node joins its consumer's kernel unless that
 /// would compute it more than once. Without `enabled`, only views are fused.

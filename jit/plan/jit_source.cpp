@@ -43,11 +43,14 @@ class JitSource : public runtime::PlanSource {
   PlanDraft make_draft(const runtime::PlanRequest& request) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const runtime::Settings& settings = request.settings;
-    Traced traced = trace(*function_, request.inputs);
+    Traced traced = request.after ? trace(*function_, *request.after, request.contents)
+                                  : trace(*function_, request.inputs);
     run_passes(traced.ir, settings);
     const FusedGraph fused = fuse(traced.ir, is_enabled(settings, optional_stage::fuse));
     if (settings.observer) settings.observer(optional_stage::fuse, to_text(traced.ir, fused));
-    PlanDraft draft = lower({traced.ir, fused, signature(), settings, target_});
+    PlanDraft draft = lower({traced.ir, fused, settings, target_});
+    draft.plan.outputs = std::move(traced.output_types);
+    draft.plan.exit = std::move(traced.exit);
     draft.plan.output_names = std::move(traced.output_names);
     return draft;
   }
@@ -59,9 +62,9 @@ class JitSource : public runtime::PlanSource {
     std::unordered_map<cache::Hash, KernelPointer> kernels;
     std::vector<size_t> missing;
     for (const StepDraft& step : draft.steps) {
-      keys.push_back(store.key_of(step.spec));
+      keys.push_back(step.step.host ? cache::Hash() : store.key_of(step.spec));
       const auto [entry, is_new] = kernels.try_emplace(keys.back());
-      if (!is_new) continue;
+      if (!is_new || step.step.host) continue;
       if (request.settings.observer)
         request.settings.observer("kernel", to_text(kernels::generate(step.spec, target_)));
       entry->second = store.find(keys.back());

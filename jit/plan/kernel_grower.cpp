@@ -115,6 +115,8 @@ class KernelGrower {
       return Kind::inlined;
     }
     if (!alone) return Kind::leaf;
+    if (stands_alone(node))
+      return id == kernel_.root && kernel_.defines_root ? take_anchor(node, position) : Kind::leaf;
     if (node.is<prim::MatMul>() || node.is<prim::Conv>()) return take_anchor(node, position);
     const bool inlined =
         (node.is<prim::Pad>() && inline_pad(node, value)) ||

@@ -92,6 +92,8 @@ class Lowering {
   void lower_kernel(const FusedKernel& kernel) {
     if (kernel.anchor() < 0) return lower_loops(planner_, kernel);
     const NodeId anchor = kernel.values[kernel.anchor()].node;
+    if (ir_[anchor].is<prim::Scatter>()) return lower_scatter(planner_, kernel);
+    if (ir_[anchor].is<prim::Host>()) return lower_host_call(planner_, kernel);
     const auto lower_family = ir_[anchor].is<prim::MatMul>() ? lower_contraction : lower_convolution;
     if (lower_family(planner_, kernel)) return;
     ensure(kernel.root != anchor && lower_family(planner_, bare_kernel(planner_, anchor)),
@@ -153,11 +155,9 @@ FusedKernel bare_kernel(const Planner& planner, NodeId anchor) {
 }
 
 PlanDraft lower(Planner planner) {
-  const Ir& ir = planner.ir;
   const runtime::Settings& settings = planner.settings;
   Lowering(planner).run();
   PlanDraft draft = planner.finish();
-  for (NodeId output : ir.outputs) draft.plan.outputs.push_back(ir[output].type);
   if (is_enabled(settings, optional_stage::bands)) form_bands(draft, planner.target, settings.threads);
   chain_weights(draft);
   for (const StepDraft& step : draft.steps) {

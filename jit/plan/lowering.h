@@ -12,6 +12,9 @@ PlanDraft lower(Planner planner);
 /// A kernel without an anchor. It writes `result` if there is one, and otherwise where its root belongs.
 void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffer>& result = {});
 
+void lower_scatter(Planner& planner, const FusedKernel& kernel);
+void lower_host_call(Planner& planner, const FusedKernel& kernel);
+
 // These add no step of their own, and give false, if the operands' addresses do not fit the family's loops.
 // A kernel that is nothing but its anchor always fits.
 bool lower_contraction(Planner& planner, FusedKernel kernel);

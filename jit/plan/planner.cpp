@@ -27,6 +27,7 @@ const Buffer* Planner::find(NodeId id) {
     buffer.index = static_cast<int32_t>(draft_.plan.constants.size());
     draft_.plan.constants.push_back(constant->weight->tensor());
     draft_.plan.retained.push_back(constant->weight);
+    if (node.dtype() == DType::string) draft_.plan.holds_strings = true;
   } else {
     return nullptr;
   }
@@ -60,6 +61,17 @@ Buffer Planner::strided(NodeId id) {
   buffer.offset += domain[address].offset;
   buffer.strides = Shape::filled(shape.size(), 0);
   for (size_t loop = 0; loop < axes; ++loop) buffer.strides[domain.axis(loop)] = domain[address].steps[loop];
+  return buffer;
+}
+
+Buffer Planner::dense(NodeId id) {
+  if (ir[id].elements == 0) return *find(id);
+  const Shape& shape = ir[id].shape();
+  const Shape wanted = contiguous_strides(shape);
+  const Buffer buffer = strided(id);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && buffer.strides[axis] != wanted[axis]) return copy(id, natural_order(shape.size()));
+  }
   return buffer;
 }
 

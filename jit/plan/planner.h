@@ -19,14 +19,16 @@ struct Operand {
 /// What the lowering of each kernel family works with: it gives nodes their buffers, and collects the steps.
 class Planner {
  public:
-  Planner(const Ir& ir, const FusedGraph& fused, const runtime::Signature& signature,
-          const runtime::Settings& settings, const kernels::CpuTarget& target)
-      : ir(ir), fused(fused), signature(signature), settings(settings), target(target) {}
+  Planner(const Ir& ir, const FusedGraph& fused, const runtime::Settings& settings,
+          const kernels::CpuTarget& target)
+      : ir(ir), fused(fused), settings(settings), target(target) {}
 
   /// Finds a node that is stored, or a view of one. If the addresses are not affine, a step copies it first.
   Operand locate(NodeId id, Domain& domain, FormId position);
   /// The same node with one stride for each axis.
   Buffer strided(NodeId id);
+  /// The same node in row-major order.
+  Buffer dense(NodeId id);
   /// A new copy of the node, whose axes lie in `order`, outermost first.
   Buffer copy(NodeId id, const Shape& order);
 
@@ -41,7 +43,6 @@ class Planner {
 
   const Ir& ir;
   const FusedGraph& fused;
-  const runtime::Signature& signature;
   const runtime::Settings& settings;
   const kernels::CpuTarget& target;
 

@@ -23,12 +23,14 @@ void write_kernel(Builder& b, const ContractionSpec& spec);
 void write_kernel(Builder& b, const AttentionSpec& spec);
 void write_kernel(Builder& b, const DepthwiseSpec& spec);
 void write_kernel(Builder& b, const WinogradSpec& spec);
+void write_kernel(Builder& b, const ScatterSpec& spec);
 
 int64_t scratch_of(const LoopsSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const ContractionSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const AttentionSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const DepthwiseSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const WinogradSpec& spec, const CpuTarget& target, AtPlanning get);
+inline int64_t scratch_of(const ScatterSpec&, const CpuTarget&, AtPlanning) { return 0; }
 
 Regs integers_of(Builder& b, const std::vector<Int>& values);
 

@@ -6,6 +6,8 @@ namespace jitney {
 
 /// Floats become integers by truncation, saturating, and NaN becomes 0. Narrowed integers wrap around.
 JITNEY_API Value cast(Value x, DType dtype);
+/// The same bits as another type of the same width.
+JITNEY_API Value bitcast(Value x, DType dtype);
 /// Two plain numbers give i64, or f32 if either is a floating-point number.
 JITNEY_API Value where(Value condition, const Operand& if_true, const Operand& if_false);
 

@@ -64,6 +64,15 @@ JITNEY_API Value take(Value x, Value indices, int64_t axis = 0);
 JITNEY_API Value take_along_axis(Value x, Value indices, int64_t axis);
 /// NumPy's x[i, j, ...]: the indices broadcast together and address the leading axes.
 JITNEY_API Value gather(Value x, const std::vector<Value>& indices);
+/// What an update does to the element that it lands on.
+enum class Combine : uint8_t { replace, add, multiply, minimum, maximum };
+/// The reverse of `gather`: a copy of x with x[i, j, ...] updated. `updates` broadcasts to the shape that
+/// `gather` would give. Updates of one element take effect in row-major order.
+JITNEY_API Value scatter(Value x, const std::vector<Value>& indices, Value updates,
+                         Combine combine = Combine::replace);
+/// The reverse of `take_along_axis`.
+JITNEY_API Value put_along_axis(Value x, Value indices, Value updates, int64_t axis,
+                                Combine combine = Combine::replace);
 /// Appends an axis of `classes` elements. An index outside [0, classes) gives a row of zeros.
 JITNEY_API Value one_hot(Value indices, int64_t classes, DType dtype = f32);
 

@@ -140,17 +140,6 @@ void lower_shrink(Call& call) {
 }
 
 /// Outside training, whatever its ratio and seed, dropout passes everything through.
-void lower_dropout(Call& call) {
-  const bool training =
-      call.opset() < 7 ? !call.flag("is_test") : call.has_input(2) && call.read_integer(2) != 0;
-  if (training && (call.has_input(1) ? call.read_number(1) : call.number("ratio", 0.5)) != 0) {
-    call.unsupported("training mode");
-  }
-  const Value x = call.input(0);
-  call.set(x);
-  if (call.wants(1)) call.set(1, ones(shape_of(x), call.opset() < 10 ? x.dtype() : boolean));
-}
-
 constexpr std::string_view legacy_broadcast = "axis:i broadcast:i";
 
 constexpr Operator rows[] = {
@@ -242,7 +231,6 @@ constexpr Operator rows[] = {
     {"Softplus", {1}, unary<softplus>},
     {"Softsign", {1}, lower_softsign},
     {"Shrink", {1}, lower_shrink, "bias:f lambd:f"},
-    {"Dropout", {1, 3}, lower_dropout, "is_test:i ratio:f seed:i"},
 };
 
 }  // namespace

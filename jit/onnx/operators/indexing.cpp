@@ -1,4 +1,4 @@
-// Operators that pick elements by index.
+// Operators that pick or replace elements by index.
 #include "jit/onnx/call.h"
 
 namespace jitney::onnx {
@@ -45,6 +45,27 @@ void lower_gather_nd(Call& call) {
   call.set(gather(data, indices));
 }
 
+Combine reduction_of(const Call& call) {
+  return static_cast<Combine>(call.choice("reduction", {"none", "add", "mul", "min", "max"}));
+}
+
+void lower_scatter_elements(Call& call) {
+  if (shape_of(call.input(1)) != shape_of(call.input(2))) {
+    reject(call.op(), "the indices {} and the updates {} differ in shape", describe(call.input(1)),
+           describe(call.input(2)));
+  }
+  call.set(
+      put_along_axis(call.input(0), call.input(1), call.input(2), call.integer("axis"), reduction_of(call)));
+}
+
+void lower_scatter_nd(Call& call) {
+  const Value tuples = call.input(1);
+  expect_rank_at_least(call.op(), tuples, 1);
+  std::vector<Value> indices;
+  for (const Value part : split(tuples, tuples.size(-1), -1)) indices.push_back(squeeze(part, -1));
+  call.set(scatter(call.input(0), indices, call.input(2), reduction_of(call)));
+}
+
 void lower_reverse_sequence(Call& call) {
   const int64_t time_axis = call.integer("time_axis", 0);
   if ((time_axis != 0 && time_axis != 1) || call.integer("batch_axis", 1) != 1 - time_axis) {
@@ -62,6 +83,9 @@ constexpr Operator rows[] = {
     {"Gather", {2}, lower_gather, "axis:i"},
     {"GatherElements", {2}, lower_gather_elements, "axis:i"},
     {"GatherND", {2}, lower_gather_nd, "batch_dims:i"},
+    {"Scatter", {3}, lower_scatter_elements, "axis:i"},
+    {"ScatterElements", {3}, lower_scatter_elements, "axis:i reduction:s"},
+    {"ScatterND", {3}, lower_scatter_nd, "reduction:s"},
     {"ReverseSequence", {2}, lower_reverse_sequence, "batch_axis:i time_axis:i"},
 };
 

@@ -24,7 +24,7 @@ bool is_only_axis(const std::optional<Shape>& axes) {
   return !axes || *axes == Shape{0} || *axes == Shape{-1};
 }
 
-void lower_identity(Call& call) { call.known(0) ? call.set(0, *call.known(0)) : call.set(call.input(0)); }
+void lower_identity(Call& call) { call.known(0) ? call.set(0, *call.known(0)) : call.set(call.any_input(0)); }
 
 void lower_shape(Call& call) {
   call.set(0, Integers{slice_list(shape_of(call.input(0)), call.integer("start"),

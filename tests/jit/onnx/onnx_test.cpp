@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "jit/onnx/resolve.h"
+#include "jit/onnx/survey.h"
 #include "jitney/jitney.h"
 #include "tests/support/onnx_writer.h"
 #include "tests/support/oracle.h"

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "jitney/graph.h"
+
+// Graphs made from others. Each has its original's options and shares its weights, but has plans of its own.
+namespace jitney {
+
+/// Fixes some inputs, given by name, to copies of these tensors. The result takes the remaining inputs, and
+/// treats the fixed ones as constants: shapes and branches that depend on them are decided while tracing.
+JITNEY_API Graph bind(const Graph& graph, const Inputs& constants);
+
+/// Gives these values of a model as the outputs: any of its outputs, inputs or intermediates outside
+/// subgraphs and functions. Nodes that they do not need are left out.
+JITNEY_API Graph with_outputs(const Graph& graph, const std::vector<std::string>& names);
+
+}  // namespace jitney

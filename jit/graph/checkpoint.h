@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "jit/graph/ir.h"
+#include "runtime/plan.h"
+
+namespace jitney::jit {
+
+/// Rows that a loop collects.
+struct Pile {
+  /// Those of earlier segments, as an input that has the type of one row; or -1.
+  NodeId stored = -1;
+  std::vector<NodeId> pending;
+};
+
+/// What one scope of a trace needs to go on in the next segment.
+struct Bookmark {
+  std::vector<int64_t> words;
+  /// Those that are static stay expressions, and are part of the exit's identity.
+  std::vector<NodeId> values;
+  /// These become inputs whatever they are, so that every trip of a loop reaches the same exit.
+  std::vector<NodeId> carried;
+  std::vector<Pile> piles;
+};
+
+/// A trace that has stopped to read a value: its scopes, outermost first, over the nodes that the next
+/// segment starts with.
+struct Checkpoint {
+  Ir ir;
+  std::vector<Bookmark> bookmarks;
+};
+
+/// Ends a segment: what the bookmarks and the reading of `wanted` need become its outputs.
+runtime::Exit end_segment(Ir& ir, std::vector<Bookmark> bookmarks, NodeId wanted);
+
+}  // namespace jitney::jit

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_set>
+
+#include "jit/onnx/proto.h"
+
+namespace jitney::onnx {
+
+/// The newest version of the default domain whose operators Jitney knows.
+inline constexpr int64_t newest_opset = 27;
+
+/// What one pass over all of a parsed model finds, subgraphs and functions included.
+class Survey {
+ public:
+  /// Throws `unsupported` with a list of all the operators and types that Jitney lacks.
+  explicit Survey(const proto::Model& model);
+
+  /// Null unless the node calls one of the model's functions.
+  const proto::Function* function_of(const proto::Node& node) const;
+  /// Whether any graph reads a value of this name.
+  bool is_used(std::string_view name) const { return used_.contains(name); }
+
+ private:
+  void visit(const proto::Graph& graph);
+  void visit(const proto::Node& node);
+
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const proto::Function*>
+      functions_;
+  std::unordered_set<const proto::Function*> called_;
+  std::vector<const proto::Function*> unvisited_;
+  std::unordered_set<std::string_view> used_;
+  /// Each with its first use.
+  std::map<std::string, std::string> missing_operators_;
+  std::map<std::string, std::string> missing_types_;
+};
+
+inline bool is_constant(const proto::Node& node) { return node.op_type == "Constant" && node.domain.empty(); }
+/// As in the table of operators.
+std::string operator_name(const proto::Node& node);
+/// Its own, or one made of its operator and first output.
+std::string name_of(const proto::Node& node);
+
+}  // namespace jitney::onnx

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "jitney/ops/control.h"
+
+namespace jitney::jit {
+
+/// What one trip of a loop gives.
+struct Trip {
+  Values carried;
+  /// Stacked over the trips, so each keeps its type.
+  Values rows = {};
+  /// A bool of one element; none always goes on.
+  std::optional<Value> goes_on = {};
+};
+
+struct Loop {
+  /// An i64 of one element; none sets no limit.
+  std::optional<Value> most_trips;
+  /// Whether there is a first trip.
+  std::optional<Value> starts = {};
+  Values carried;
+  /// `index` is an i64 scalar. This is traced any number of times, and may use values from outside.
+  std::function<Trip(Value index, const Values& carried)> body;
+};
+
+/// The last carried values, and then each of the rows stacked along a new first axis; after no trip, there
+/// are no rows. A short loop of a known length is unrolled. Any other runs as segments.
+Values run_loop(const Loop& loop);
+
+}  // namespace jitney::jit

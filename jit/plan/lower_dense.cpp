@@ -1,0 +1,57 @@
+// The steps that fuse with nothing, and read and write dense buffers.
+#include "jit/graph/element_types.h"
+#include "jit/plan/lowering.h"
+#include "runtime/arithmetic.h"
+
+namespace jitney::jit {
+namespace {
+
+StepDraft dense_step(Planner& planner, runtime::StepKind kind, const Node& node,
+                     std::span<const NodeId> inputs, const Buffer& result) {
+  StepDraft draft = planner.new_step(kind);
+  for (const NodeId input : inputs) {
+    draft.access(planner.dense(input), {});
+    draft.step.bytes += static_cast<double>(planner.ir[input].type.bytes());
+  }
+  draft.result = draft.access(result, {}).buffer;
+  if (!node.source.empty()) draft.step.sources.push_back(node.source);
+  return draft;
+}
+
+}  // namespace
+
+void lower_scatter(Planner& planner, const FusedKernel& kernel) {
+  // Threads that share a row should not share its cache lines.
+  constexpr int64_t columns_per_task = 256;
+  const Node& node = planner.ir[kernel.root];
+  const NodeId data = node.inputs[0];
+  const Buffer result = planner.result_of(kernel, natural_order(2));
+  lower_loops(planner,
+              {.root = data, .defines_root = false, .domain = Domain(node.shape()), .values = {{data}}},
+              result);
+
+  StepDraft draft =
+      dense_step(planner, runtime::StepKind::scatter, node, std::span(node.inputs).subspan(1), result);
+  const int64_t rows = planner.ir[node.inputs[1]].elements;
+  const int64_t width = node.shape()[1];
+  draft.spec = kernels::ScatterSpec{storage_of(node.dtype()),
+                                    node.as<prim::Scatter>()->op.value_or(ScalarOp::select),
+                                    draft.pass(rows),
+                                    width == 1 ? kernels::Int{1} : draft.pass(width),
+                                    {columns_per_task}};
+  draft.step.tasks = ceil_div(width, columns_per_task);
+  draft.cycles = draft.step.bytes / 4;
+  planner.add(std::move(draft));
+}
+
+void lower_host_call(Planner& planner, const FusedKernel& kernel) {
+  const Node& node = planner.ir[kernel.root];
+  const Buffer result = planner.result_of(kernel, natural_order(node.shape().size()));
+  StepDraft draft = dense_step(planner, runtime::StepKind::host, node, node.inputs, result);
+  draft.step.host = node.as<prim::Host>()->call;
+  draft.step.tasks = draft.step.host->tasks;
+  draft.cycles = draft.step.host->cycles;
+  planner.add(std::move(draft));
+}
+
+}  // namespace jitney::jit

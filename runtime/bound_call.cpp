@@ -1,0 +1,110 @@
+#include "runtime/bound_call.h"
+
+#include "runtime/arguments.h"
+#include "runtime/containers.h"
+
+namespace jitney::runtime {
+
+BoundCall::BoundCall(std::shared_ptr<GraphState> state, std::span<const Argument<Tensor>> arguments,
+                     const GraphState::Errand& errand)
+    : state_(std::move(state)),
+      errand_(errand),
+      inputs_(state_->signature().inputs.size(), &memory_),
+      key_(inputs_.size(), &memory_),
+      workspace_(state_->workspaces()) {
+  if (is_call()) state_->counters().add(Counter::calls);
+  // Only valid types have a plan, so a hit needs no more checks. The slow path words every refusal.
+  if (place(arguments) && is_call()) {
+    for (const Tensor* input : inputs_) key_.add(input ? &input->type() : nullptr);
+    plan_ = state_->plans().find(key_);
+  }
+  if (plan_) {
+    state_->counters().add(Counter::plan_hits);
+  } else {
+    std::vector<ArgumentType> types;
+    for (const auto& [name, tensor] : arguments) types.push_back({name, tensor.type(), tensor.items()});
+    plan_ = state_->plan_for(types, errand_);
+  }
+  workspace_->registers.assign(inputs_);
+}
+
+bool BoundCall::place(std::span<const Argument<Tensor>> arguments) {
+  for (size_t position = 0; position < arguments.size(); ++position) {
+    const auto& [name, tensor] = arguments[position];
+    if (name.empty() && position > 0 && !arguments[position - 1].name.empty()) return false;
+    const int input = input_for(state_->signature(), name, position);
+    if (input < 0 || inputs_[input] != nullptr) return false;
+    inputs_[input] = &tensor;
+  }
+  flatten(inputs_);
+  return true;
+}
+
+void BoundCall::run_segment(std::span<void* const> outputs, std::span<double> step_seconds) {
+  if (plan_->holds_strings) workspace_->string_holders.insert(plan_);
+  workspace_->arena.reserve(memory_needed(*plan_));
+  execute(*plan_,
+          {workspace_->registers.inputs(), outputs, errand_.limits, workspace_->strings, step_seconds},
+          workspace_->arena.data());
+}
+
+void BoundCall::advance(std::span<double> step_seconds) {
+  check_limits(errand_.limits);
+  run_segment(workspace_->registers.make_outputs(*plan_), step_seconds);
+  const Exit& exit = *plan_->exit;
+  const void* contents = workspace_->registers.hand_on(exit);
+  key_.assign(exit, contents);
+  std::shared_ptr<const Plan> next = is_call() ? state_->plans().find(key_) : nullptr;
+  plan_ = next ? std::move(next) : state_->plan_after(exit, contents, errand_);
+}
+
+void BoundCall::run_into(std::span<const Tensor> outputs, std::span<double> step_seconds) {
+  std::pmr::vector<void*> targets(outputs.size(), nullptr, &memory_);
+  for (size_t i = 0; i < targets.size(); ++i) targets[i] = const_cast<void*>(outputs[i].raw());
+  run_segment(targets, step_seconds);
+}
+
+Outputs BoundCall::finish(std::span<double> step_seconds) {
+  std::vector<Tensor> outputs;
+  outputs.reserve(plan_->outputs.size());
+  for (const auto& [dtype, shape] : plan_->outputs) {
+    outputs.push_back(is_container(dtype) ? Tensor() : Tensor::uninitialized(dtype, shape));
+  }
+  run_into(outputs, step_seconds);
+  for (Tensor& output : outputs) {
+    if (output.dtype() == DType::string) output = output.clone();  // so far it points to others' strings
+  }
+  assemble(plan_->outputs, outputs);
+  return {std::move(outputs), plan_->output_names};
+}
+
+void BoundCall::finish_into(std::span<const Tensor> outputs) {
+  const size_t count = plan_->output_names ? plan_->output_names->size() : plan_->outputs.size();
+  if (outputs.size() != count) {
+    fail(ErrorCode::invalid_input, "the graph has {} outputs, but got tensors for {}", count, outputs.size());
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) check_output(outputs, index);
+  workspace_->registers.set_aside(outputs);
+  run_into(outputs, {});
+}
+
+void BoundCall::check_output(std::span<const Tensor> outputs, size_t index) const {
+  const auto refuse = [&](std::string_view problem) {
+    const std::string name = plan_->output_names ? (*plan_->output_names)[index] : std::to_string(index);
+    fail(ErrorCode::invalid_input, "output \"{}\": {}", name, problem);
+  };
+  const Tensor& output = outputs[index];
+  const TensorType& wanted = plan_->outputs[index];
+  if (wanted.dtype >= DType::string)
+    refuse(fmt::format("it is {}, which only `run` can give", to_string(wanted)));
+  if (output.type() != wanted)
+    refuse(fmt::format("expected {}, but got {}", to_string(wanted), to_string(output.type())));
+  if (!output.writable()) refuse("the tensor is a view of const memory");
+  for (const Tensor& earlier : outputs.first(index)) {
+    if (overlap(earlier.raw(), earlier.bytes(), output.raw(), output.bytes())) {
+      refuse("the tensor shares memory with another output");
+    }
+  }
+}
+
+}  // namespace jitney::runtime

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "jitney/dtype.h"
+#include "runtime/host_call.h"
+
+// From [rows, length], these give i64[rows, count]: the positions of each row's first elements in stable
+// order.
+namespace jitney::runtime {
+
+/// For u32 or u64, ascending.
+HostCall sort_keys(DType dtype, int64_t rows, int64_t length, int64_t count);
+HostCall sort_strings(int64_t rows, int64_t length, int64_t count, bool descending);
+
+/// From [count, width] of u32, u64 or strings to i64[count]: the rows in stable, lexicographic order.
+HostCall sort_records(DType dtype, int64_t count, int64_t width);
+
+}  // namespace jitney::runtime

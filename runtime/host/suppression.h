@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/host_call.h"
+
+namespace jitney::runtime {
+
+struct Suppression {
+  int64_t images;
+  int64_t classes;
+  int64_t boxes;
+  /// For each image and class.
+  int64_t most_kept;
+  /// Whether a box is its centre and size, and not two opposite corners.
+  bool are_centred;
+  bool has_least_score;
+};
+
+/// Greedy non-maximum suppression. From f32 boxes[images, boxes, 4], scores[images, classes, boxes], the
+/// largest overlap allowed and the score to beat, it gives i64[images, classes, most_kept]: boxes, best
+/// first, then -1.
+HostCall suppress_overlaps(const Suppression& sizes);
+
+}  // namespace jitney::runtime

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace jitney::runtime {
+
+/// An element of a tensor of strings.
+using StringHandle = const std::string*;
+
+inline std::string_view text_of(StringHandle handle) { return handle ? std::string_view(*handle) : ""; }
+
+/// Keeps the strings that a call makes until it ends. Any of the call's threads may add to it.
+class StringStore {
+ public:
+  StringHandle add(std::string text) {
+    const std::scoped_lock lock(mutex_);
+    return &strings_.emplace_back(std::move(text));
+  }
+  void clear() {
+    if (!strings_.empty()) strings_.clear();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::deque<std::string> strings_;
+};
+
+/// Tasks [begin, end) of a host call. All buffers are dense and row-major; an empty one may be null.
+struct HostLaunch {
+  /// The inputs, then the result, which is not initialized.
+  std::span<void* const> buffers;
+  int64_t begin;
+  int64_t end;
+  StringStore& strings;
+
+  template <class T>
+  const T* input(size_t index) const {
+    return static_cast<const T*>(buffers[index]);
+  }
+  template <class T>
+  T* result() const {
+    return static_cast<T*>(buffers.back());
+  }
+};
+
+/// Work that a plan hands to the library's own code, because it is no loop nest over numbers.
+struct HostCall {
+  /// For profiles.
+  std::string name;
+  /// Runs on any number of threads and calls at once, and may throw `Error`. It owns what it uses.
+  std::function<void(const HostLaunch&)> run;
+  /// Independent pieces of work, and a rough guess of their total cost, which decides how they are shared
+  /// out.
+  int64_t tasks = 1;
+  double cycles = 0;
+};
+
+}  // namespace jitney::runtime

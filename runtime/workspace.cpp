@@ -1,0 +1,30 @@
+#include "runtime/workspace.h"
+
+namespace jitney::runtime {
+
+WorkspacePool::~WorkspacePool() {
+  for (std::atomic<Workspace*>& slot : idle_) delete slot.load();
+}
+
+WorkspacePool::Lease::Lease(WorkspacePool& pool) : pool_(pool) {
+  for (std::atomic<Workspace*>& slot : pool.idle_) {
+    if (slot.load(std::memory_order_relaxed) != nullptr)
+      workspace_.reset(slot.exchange(nullptr, std::memory_order_acquire));
+    if (workspace_) return;
+  }
+  workspace_ = std::make_unique<Workspace>(*pool.counters_);
+}
+
+WorkspacePool::Lease::~Lease() {
+  workspace_->strings.clear();
+  if (!workspace_->string_holders.empty()) workspace_->string_holders.clear();
+  Workspace* workspace = workspace_.release();
+  for (std::atomic<Workspace*>& slot : pool_.idle_) {
+    Workspace* vacant = nullptr;
+    if (slot.compare_exchange_strong(vacant, workspace, std::memory_order_release, std::memory_order_relaxed))
+      return;
+  }
+  delete workspace;
+}
+
+}  // namespace jitney::runtime
