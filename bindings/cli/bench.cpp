@@ -10,7 +10,6 @@
 #include "commands.h"
 #include "files.h"
 #include "inputs.h"
-#include "jitney/load.h"
 #include "refuse.h"
 
 namespace jitney::cli {
@@ -57,7 +56,7 @@ FirstCall first_call_in_new_process(std::vector<std::string> command_line, const
 void send_first_call(const BenchRequest& request, const Options& options) {
   FirstCall first;
   const Stopwatch loading;
-  const Graph graph = load(request.model, options);
+  const Graph graph = load_model(request, options);
   first.load_seconds = loading.seconds();
   const Inputs inputs = inputs_for(graph, request);
   const Stopwatch calling;
@@ -69,7 +68,7 @@ void send_first_call(const BenchRequest& request, const Options& options) {
 
 BenchReport bench_model(const BenchRequest& request, const Options& options) {
   BenchReport report;
-  const Graph graph = load(request.model, options);
+  const Graph graph = load_model(request, options);
   const Inputs inputs = inputs_for(graph, request);
   for (const auto& [name, tensor] : inputs.list()) report.inputs.push_back({name, tensor.type()});
   const auto call = [&] { run(graph, inputs); };

@@ -61,7 +61,7 @@ std::optional<std::string> check_data_set(const Graph& graph, const fs::path& fo
     return fmt::format("expected {} outputs, but got {}", expected_files.size(), outputs.size());
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
-    const auto [name, expected] = read_tensor(expected_files[index]);
+    const auto [name, expected] = read_tensor(expected_files[index], graph.outputs()[index]);
     const std::string& output = std::ranges::count(outputs.names(), name) > 0 ? name : outputs.names()[index];
     if (const auto difference = find_difference(outputs[output], expected, tolerance)) {
       return fmt::format("output \"{}\": {}", output, *difference);
@@ -75,10 +75,11 @@ CaseReport check_case(const fs::path& folder, const Tolerance& tolerance, const 
     const Graph graph = load(folder / model_name, options);
     for (const fs::path& data_set : find_data_sets(folder)) {
       if (const auto difference = check_data_set(graph, data_set, tolerance)) {
-        return {folder, Verdict::wrong, fmt::format("{}: {}", data_set.filename().string(), *difference)};
+        return {folder, Verdict::wrong, fmt::format("{}: {}", data_set.filename().string(), *difference),
+                graph.stats().host_steps};
       }
     }
-    return {folder};
+    return {.folder = folder, .host_steps = graph.stats().host_steps};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::unsupported) return {folder, Verdict::refused, error.what()};
     return {folder, Verdict::failed, fmt::format("{}: {}", to_string(error.code()), error.what())};

@@ -23,18 +23,34 @@ struct ModelRequest {
   std::string model;
   std::vector<std::string> input_files;
   std::vector<std::string> shapes;
+  /// Inputs to fix, as NAME=FILE, and the values to give instead of the model's outputs.
+  std::vector<std::string> bound_files;
+  std::vector<std::string> selected;
 };
+
+Graph load_model(const ModelRequest& request, const Options& options);
+
+struct InspectReport {
+  Metadata metadata;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+InspectReport inspect_model(const ModelRequest& request, const Options& options);
 
 struct TensorReport {
   std::string name;
   TensorType type;
   /// Where it was written, if anywhere.
   std::string file = {};
+  /// The contents, if they are to be printed.
+  std::optional<Tensor> value = {};
 };
 
 struct RunRequest : ModelRequest {
   std::string output_folder;
   std::string format = "npy";
+  bool print_values = false;
 };
 
 struct RunReport {
@@ -59,6 +75,7 @@ struct CaseReport {
   std::string folder;
   Verdict verdict = Verdict::passed;
   std::string detail = {};
+  int64_t host_steps = 0;
 };
 
 struct CheckReport {
@@ -131,8 +148,8 @@ struct RemovalReport {
   CacheUsage freed;
 };
 
-using Report = std::variant<RunReport, CheckReport, BenchReport, WarmReport, CacheStats, ListReport,
-                            VerifyReport, RemovalReport>;
+using Report = std::variant<InspectReport, RunReport, CheckReport, BenchReport, WarmReport, CacheStats,
+                            ListReport, VerifyReport, RemovalReport>;
 
 void print_text(const Report& report);
 void print_text(const CaseReport& report);

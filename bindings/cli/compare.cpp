@@ -4,34 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+
+#include "elements.h"
 
 namespace jitney::cli {
 namespace {
 
-/// Wide enough for every 64-bit integer.
-long double element(const Tensor& tensor, int64_t at) {
-  switch (tensor.dtype()) {
-    case f32: return tensor.data<float>()[at];
-    case f64: return tensor.data<double>()[at];
-    case f16: return static_cast<float>(tensor.data<Float16>()[at]);
-    case bf16: return static_cast<float>(tensor.data<BFloat16>()[at]);
-    case i8: return tensor.data<int8_t>()[at];
-    case i16: return tensor.data<int16_t>()[at];
-    case i32: return tensor.data<int32_t>()[at];
-    case i64: return tensor.data<int64_t>()[at];
-    case u8: return tensor.data<uint8_t>()[at];
-    case u16: return tensor.data<uint16_t>()[at];
-    case u32: return tensor.data<uint32_t>()[at];
-    case u64: return tensor.data<uint64_t>()[at];
-    default: break;
-  }
-  return static_cast<const uint8_t*>(tensor.raw())[at];
-}
-
 long double largest_finite(const Tensor& tensor) {
   long double largest = 0;
   for (int64_t at = 0; at < tensor.elements(); ++at) {
-    if (const long double value = element(tensor, at); std::isfinite(value)) {
+    if (const long double value = number_at(tensor, at); std::isfinite(value)) {
       largest = std::max(largest, std::abs(value));
     }
   }
@@ -47,6 +30,67 @@ Shape position_of(int64_t at, Shape shape) {
   return shape;
 }
 
+/// Tells whether an element is near enough to one of `expected`.
+class Judge {
+ public:
+  Judge(const Tensor& expected, const Tolerance& tolerance) : expected_(expected) {
+    if (!is_float(expected.dtype())) return;
+    floor_ = tolerance.absolute + tolerance.of_largest * largest_finite(expected);
+    // One step of a bfloat16 is larger than the default; ONNX's runner allows it two.
+    relative_ = expected.dtype() == bf16 ? std::max(tolerance.relative, 0x1p-6) : tolerance.relative;
+  }
+
+  bool accepts(const Tensor& actual, int64_t at, int64_t expected_at) const {
+    if (actual.dtype() == DType::string) return actual.string_at(at) == expected_.string_at(expected_at);
+    const long double got = number_at(actual, at);
+    const long double wanted = number_at(expected_, expected_at);
+    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) return true;
+    return std::isfinite(wanted) && std::abs(got - wanted) <= floor_ + relative_ * std::abs(wanted);
+  }
+
+ private:
+  const Tensor& expected_;
+  long double floor_ = 0;
+  double relative_ = 0;
+};
+
+std::optional<std::string> compare_elements(const Tensor& actual, const Tensor& expected,
+                                            const Tolerance& tolerance) {
+  const Judge judge(expected, tolerance);
+  int64_t wrong = 0;
+  int64_t first = 0;
+  for (int64_t at = 0; at < expected.elements(); ++at) {
+    if (!judge.accepts(actual, at, at) && wrong++ == 0) first = at;
+  }
+  if (wrong == 0) return std::nullopt;
+  return fmt::format("{} of {} elements differ; at {} expected {}, but got {}", wrong, expected.elements(),
+                     to_string(position_of(first, expected.shape())), text_at(expected, first),
+                     text_at(actual, first));
+}
+
+/// Each is the keys and the values. Their order does not count.
+std::optional<std::string> compare_maps(std::span<const Tensor> actual, std::span<const Tensor> expected,
+                                        const Tolerance& tolerance) {
+  if (actual[0].dtype() != expected[0].dtype() || actual[1].dtype() != expected[1].dtype()) {
+    return fmt::format("expected a map from {} to {}, but got one from {} to {}",
+                       to_string(expected[0].dtype()), to_string(expected[1].dtype()),
+                       to_string(actual[0].dtype()), to_string(actual[1].dtype()));
+  }
+  std::map<std::string, int64_t> places;
+  for (int64_t at = 0; at < actual[0].elements(); ++at) places[text_at(actual[0], at)] = at;
+  const Judge judge(expected[1], tolerance);
+  for (int64_t at = 0; at < expected[0].elements(); ++at) {
+    const std::string key = text_at(expected[0], at);
+    const auto found = places.find(key);
+    if (found == places.end()) return fmt::format("the key {} is missing", key);
+    if (!judge.accepts(actual[1], found->second, at)) {
+      return fmt::format("for the key {} expected {}, but got {}", key, text_at(expected[1], at),
+                         text_at(actual[1], found->second));
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::string> find_difference(const Tensor& actual, const Tensor& expected,
@@ -54,26 +98,14 @@ std::optional<std::string> find_difference(const Tensor& actual, const Tensor& e
   if (actual.type() != expected.type()) {
     return fmt::format("expected {}, but got {}", to_string(expected.type()), to_string(actual.type()));
   }
-  const long double floor = tolerance.absolute + tolerance.of_largest * largest_finite(expected);
-  // One step of a bfloat16 is larger than the default; ONNX's runner allows it two.
-  const double relative =
-      expected.dtype() == bf16 ? std::max(tolerance.relative, 0x1p-6) : tolerance.relative;
-  const auto matches = [&](long double got, long double wanted) {
-    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) return true;
-    return is_float(expected.dtype()) && std::isfinite(wanted) &&
-           std::abs(got - wanted) <= floor + relative * std::abs(wanted);
-  };
-
-  int64_t wrong = 0;
-  int64_t first = 0;
-  for (int64_t at = 0; at < expected.elements(); ++at) {
-    if (!matches(element(actual, at), element(expected, at)) && wrong++ == 0) first = at;
+  if (!is_container(expected.dtype())) return compare_elements(actual, expected, tolerance);
+  if (expected.dtype() == DType::map) return compare_maps(actual.items(), expected.items(), tolerance);
+  for (size_t item = 0; item < expected.items().size(); ++item) {
+    if (const auto difference = find_difference(actual.items()[item], expected.items()[item], tolerance)) {
+      return fmt::format("item {}: {}", item, *difference);
+    }
   }
-  if (wrong == 0) return std::nullopt;
-  const int digits = is_float(expected.dtype()) ? 9 : 20;
-  return fmt::format("{} of {} elements differ; at {} expected {:.{}g}, but got {:.{}g}", wrong,
-                     expected.elements(), to_string(position_of(first, expected.shape())),
-                     element(expected, first), digits, element(actual, first), digits);
+  return std::nullopt;
 }
 
 }  // namespace jitney::cli

@@ -16,7 +16,7 @@ struct Tolerance {
   double of_largest = 0;
 };
 
-/// How two tensors differ, if they do. Integers and bools must be equal, and NaN matches NaN.
+/// How two tensors differ, if they do. All but floats of 16 bits or more must be equal. NaN matches NaN.
 std::optional<std::string> find_difference(const Tensor& actual, const Tensor& expected,
                                            const Tolerance& tolerance);
 

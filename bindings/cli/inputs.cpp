@@ -76,14 +76,15 @@ Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files) {
     const size_t equals = file.find('=');
     std::error_code ignored;
     if (equals != std::string::npos && !std::filesystem::exists(file, ignored)) {
-      inputs.add(file.substr(0, equals), read_tensor(file.substr(equals + 1)).value);
+      const std::string name = file.substr(0, equals);
+      const TensorInfo* input = find_input(graph, name);
+      inputs.add(name, read_tensor(file.substr(equals + 1), input ? *input : TensorInfo()).value);
       continue;
     }
-    auto [name, tensor] = read_tensor(file);
+    const bool has_place = position < graph.inputs().size();
+    auto [name, tensor] = read_tensor(file, has_place ? graph.inputs()[position] : TensorInfo());
     if (find_input(graph, name) == nullptr) {
-      if (position >= graph.inputs().size()) {
-        refuse("{} is one input too many; the model takes {}", file, input_names(graph));
-      }
+      if (!has_place) refuse("{} is one input too many; the model takes {}", file, input_names(graph));
       name = graph.inputs()[position].name;
     }
     inputs.add(name, tensor);
@@ -110,14 +111,19 @@ Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::
     }
   }
   for (const auto& [name, tensor] : given.list()) {
-    if (const TensorInfo* input = find_input(graph, name)) learn_axes(*input, tensor.shape(), axes);
+    if (const TensorInfo* input = find_input(graph, name); input && !is_container(tensor.dtype()))
+      learn_axes(*input, tensor.shape(), axes);
   }
 
   for (const TensorInfo& input : graph.inputs()) {
     const bool has_shape = asked.contains(input.name);
     if (std::ranges::count(given.list(), input.name, &NamedTensor::name) > 0) continue;
-    if (input.has_default && !has_shape) continue;
+    if ((input.has_default || input.is_optional) && !has_shape) continue;
     if (!input.dtype) refuse("input \"{}\" declares no element type; give it as a file", input.name);
+    if (is_container(*input.dtype)) {
+      refuse("input \"{}\" is a {}, which is not made up; give it as a file", input.name,
+             to_string(*input.dtype));
+    }
     given.add(input.name,
               made_up_tensor({*input.dtype, has_shape ? asked[input.name] : shape_from_axes(input, axes)}));
   }
@@ -131,6 +137,7 @@ Tensor made_up_tensor(const TensorType& type) {
     case f64: fill_randomly<double>(tensor); break;
     case f16: fill_randomly<Float16>(tensor); break;
     case bf16: fill_randomly<BFloat16>(tensor); break;
+    case DType::string: break;
     default:
       // The first byte of each element is its lowest.
       for (int64_t at = 0; at < tensor.bytes(); at += size_of(type.dtype))

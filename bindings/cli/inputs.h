@@ -14,7 +14,8 @@ Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files);
 /// A named axis has one size throughout, and an axis that nothing decides has size 1.
 Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::string>& shapes);
 
-/// Floats are random in [-1, 1). Integers and bools are 1, which suits ids, masks and segment numbers alike.
+/// Floats are random in [-1, 1), and strings are empty. Integers and bools are 1, which suits ids, masks and
+/// segment numbers alike.
 Tensor made_up_tensor(const TensorType& type);
 
 }  // namespace jitney::cli

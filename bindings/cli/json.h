@@ -11,7 +11,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stats, calls, plans_built, plan_hits, plans_e
                                    memory_hits, disk_hits, disk_rejected, disk_evicted, map_steps, row_steps,
                                    contraction_steps, attention_steps, depthwise_steps, winograd_steps,
                                    read_seconds, hash_seconds, trace_seconds, compile_seconds, link_seconds,
-                                   pack_seconds, weight_bytes, arena_bytes, code_bytes)
+                                   pack_seconds, weight_bytes, arena_bytes, code_bytes, scatter_steps,
+                                   host_steps)
 
 namespace cli {
 

@@ -51,6 +51,7 @@ class Program {
     app_.set_version_flag("--version", "jitney " JITNEY_VERSION);
     app_.footer(exit_code_help);
     app_.require_subcommand(1);
+    add_inspect();
     add_run();
     add_check();
     add_bench();
@@ -139,13 +140,25 @@ class Program {
         .check(CLI::IsMember(stages));
   }
 
-  void add_model_options(CLI::App& command, ModelRequest& request) {
+  static void add_model(CLI::App& command, ModelRequest& request) {
     command.add_option("model", request.model, "An ONNX file")->required();
-    add_list(command, "-i,--input", request.input_files, "[NAME=]FILE",
-             "An input, as .npy or TensorProto .pb");
+    add_list(command, "--bind", request.bound_files, "NAME=FILE", "Fix an input to a constant");
+    add_list(command, "--select", request.selected, "NAME",
+             "Give this value as an output, instead of the model's");
+  }
+
+  void add_model_options(CLI::App& command, ModelRequest& request) {
+    add_model(command, request);
+    add_list(command, "-i,--input", request.input_files, "[NAME=]FILE", "An input, as .npy or ONNX's .pb");
     add_list(command, "--shape", request.shapes, "NAME=SIZES",
              "Make up an input of this shape (ids=1x128), or size a named axis (seq=128)");
     add_compiler_options(command);
+  }
+
+  void add_inspect() {
+    add_model(add_command(app_, "inspect", "Show a model's inputs, outputs and metadata",
+                          [this] { return inspect_model(inspect_, options_); }),
+              inspect_);
   }
 
   void add_run() {
@@ -154,6 +167,7 @@ class Program {
     add_model_options(command, run_);
     command.add_option("-o,--output", run_.output_folder, "The folder to write the outputs to")
         ->type_name("DIR");
+    command.add_flag("--print", run_.print_values, "Print the outputs' values");
     command.add_option("--format", run_.format, "The outputs' format")
         ->check(CLI::IsMember({"npy", "pb"}))
         ->capture_default_str();
@@ -225,6 +239,7 @@ class Program {
   bool json_ = false;
   std::vector<std::string> dumped_stages_;
   std::string first_call_cache_;
+  ModelRequest inspect_;
   RunRequest run_;
   CheckRequest check_;
   BenchRequest bench_;

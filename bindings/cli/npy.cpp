@@ -79,6 +79,29 @@ void swap_bytes(Tensor& tensor) {
   for (int64_t at = 0; at < tensor.bytes(); at += width) std::reverse(data + at, data + at + width);
 }
 
+void append_utf8(std::string& text, uint32_t code) {
+  if (code > 0x10ffff) refuse("the .npy file holds {:#x}, which is no character", code);
+  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::array<uint32_t, 4> marks = {0, 0xc0, 0xe0, 0xf0};
+  text += static_cast<char>(marks[more] | code >> (6 * more));
+  for (int left = more - 1; left >= 0; --left) text += static_cast<char>(0x80 | (code >> (6 * left) & 0x3f));
+}
+
+/// NumPy pads each string with zeros to `width` characters of UTF-32.
+Tensor decode_strings(const Shape& shape, std::string_view width_text, bool big_endian,
+                      std::string_view bytes) {
+  int64_t width = 0;
+  std::from_chars(width_text.data(), width_text.data() + width_text.size(), width);
+  if (width <= 0) refuse("the .npy strings have the width \"{}\"", width_text);
+  Tensor codes = tensor_from_bytes({u32, {shape.elements(), width}}, bytes);
+  if (big_endian) swap_bytes(codes);
+  std::vector<std::string> texts(shape.elements());
+  for (int64_t at = 0; at < codes.elements(); ++at)
+    append_utf8(texts[at / width], codes.data<uint32_t>()[at]);
+  for (std::string& text : texts) text.erase(text.find_last_not_of('\0') + 1);
+  return Tensor::of_strings(std::move(texts), shape);
+}
+
 }  // namespace
 
 Tensor decode_npy(std::string_view bytes) {
@@ -96,13 +119,21 @@ Tensor decode_npy(std::string_view bytes) {
   const bool big_endian = take(description, 1) == ">";
   const std::string_view code = description.substr(0, description.find(quote));
   const auto* type = std::ranges::find(npy_types, code, &NpyType::code);
-  if (type == npy_types.end()) {
-    throw Error(ErrorCode::unsupported, "only .npy files of floats, integers or bools are supported");
+  if (type == npy_types.end() && !code.starts_with('U')) {
+    throw Error(ErrorCode::unsupported, "only .npy files of floats, integers, bools or str are supported");
   }
-  Tensor tensor = tensor_from_bytes({type->dtype, parse_shape(value_of(header, "shape"))}, bytes);
+  const Shape shape = parse_shape(value_of(header, "shape"));
+  const bool column_major = value_of(header, "fortran_order").starts_with("True");
+  if (type == npy_types.end()) {
+    const Tensor strings = decode_strings(shape, code.substr(1), big_endian, bytes);
+    return column_major ? from_column_major(strings).clone() : strings;
+  }
+  Tensor tensor = tensor_from_bytes({type->dtype, shape}, bytes);
   if (big_endian) swap_bytes(tensor);
-  return value_of(header, "fortran_order").starts_with("True") ? from_column_major(tensor) : tensor;
+  return column_major ? from_column_major(tensor) : tensor;
 }
+
+bool can_encode_npy(DType dtype) { return std::ranges::count(npy_types, dtype, &NpyType::dtype) > 0; }
 
 std::string encode_npy(const Tensor& tensor) {
   const auto* type = std::ranges::find(npy_types, tensor.dtype(), &NpyType::dtype);

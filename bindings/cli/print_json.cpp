@@ -1,11 +1,16 @@
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "commands.h"
+#include "elements.h"
 #include "json.h"
 
 namespace jitney {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheUsage, entries, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metadata, producer_name, producer_version, domain, graph_name, description,
+                                   version, opsets, properties)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachinePeaks, flops_per_second, bytes_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepProfile, kernel, sources, seconds, flops, bytes)
 
@@ -18,16 +23,51 @@ namespace {
 /// Names in a model need not be UTF-8.
 std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
 
+/// JSON has no number for NaN or an infinity, so those are text.
+Json element(const Tensor& tensor, int64_t at) {
+  if (tensor.dtype() == DType::string) return tensor.string_at(at);
+  const std::string text = text_at(tensor, at);
+  return std::isfinite(number_at(tensor, at)) ? Json::parse(text) : Json(text);
+}
+
+/// A tensor is a flat list.
+Json contents(const Tensor& value) {
+  const std::span<const Tensor> items = value.items();
+  if (value.dtype() == DType::none) return nullptr;
+  if (value.dtype() == DType::map) return {{"keys", contents(items[0])}, {"values", contents(items[1])}};
+  Json list = Json::array();
+  for (int64_t at = 0; at < value.elements(); ++at) {
+    list.push_back(value.dtype() == DType::sequence ? contents(items[at]) : element(value, at));
+  }
+  return list;
+}
+
+Json describe(const TensorInfo& info) {
+  Json json = {{"name", info.name}, {"has_default", info.has_default}, {"is_optional", info.is_optional}};
+  if (info.dtype) json["dtype"] = to_string(*info.dtype);
+  if (info.item_dtype) json["item_dtype"] = to_string(*info.item_dtype);
+  if (info.key_dtype) json["key_dtype"] = to_string(*info.key_dtype);
+  if (!info.axes) return json;
+  json["axes"] = Json::array();
+  for (const Axis& axis : *info.axes)
+    json["axes"].push_back(axis.size >= 0 ? Json(axis.size) : Json(axis.name));
+  return json;
+}
+
 Json describe(const TensorReport& tensor) {
   Json json = {{"name", tensor.name},
                {"dtype", to_string(tensor.type.dtype)},
                {"shape", std::vector(tensor.type.shape.begin(), tensor.type.shape.end())}};
   if (!tensor.file.empty()) json["file"] = tensor.file;
+  if (tensor.value) json["values"] = contents(*tensor.value);
   return json;
 }
 
 Json describe(const CaseReport& report) {
-  return {{"folder", report.folder}, {"verdict", to_string(report.verdict)}, {"detail", report.detail}};
+  return {{"folder", report.folder},
+          {"verdict", to_string(report.verdict)},
+          {"detail", report.detail},
+          {"host_steps", report.host_steps}};
 }
 
 Json describe(const CacheEntry& entry) {
@@ -43,6 +83,12 @@ Json describe(const std::vector<T>& items) {
   Json json = Json::array();
   for (const T& item : items) json.push_back(describe(item));
   return json;
+}
+
+Json describe(const InspectReport& report) {
+  return {{"metadata", report.metadata},
+          {"inputs", describe(report.inputs)},
+          {"outputs", describe(report.outputs)}};
 }
 
 Json describe(const RunReport& report) {

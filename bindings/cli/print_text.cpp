@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -7,6 +7,7 @@
 #include <map>
 
 #include "commands.h"
+#include "elements.h"
 
 namespace jitney::cli {
 namespace {
@@ -35,8 +36,9 @@ std::string kernel_origins(const Stats& stats) {
 }
 
 void print_tensors(const std::vector<TensorReport>& tensors) {
-  for (const auto& [name, type, file] : tensors) {
+  for (const auto& [name, type, file, value] : tensors) {
     fmt::print("{}: {}{}{}\n", name, to_string(type), file.empty() ? "" : " -> ", file);
+    if (value) fmt::print("{}\n", text_of(*value));
   }
 }
 
@@ -98,8 +100,65 @@ void print_profile(const std::vector<StepProfile>& steps, const MachinePeaks& pe
              peaks.bytes_per_second / 1e9);
 }
 
+std::string declared_type(const TensorInfo& info) {
+  const bool contains = is_container(info.dtype.value_or(f32));
+  const std::optional<DType> element = contains ? info.item_dtype : info.dtype;
+  std::string text(element ? to_string(*element) : "?");
+  if (info.axes && !info.key_dtype) {
+    std::vector<std::string> sizes;
+    for (const Axis& axis : *info.axes) {
+      sizes.push_back(axis.size >= 0 ? std::to_string(axis.size) : axis.name.empty() ? "?" : axis.name);
+    }
+    text += fmt::format("[{}]", fmt::join(sizes, ","));
+  }
+  if (info.key_dtype) text = fmt::format("map from {} to {}", to_string(*info.key_dtype), text);
+  if (info.dtype == DType::sequence) text = "sequence of " + text;
+  return (info.is_optional ? "optional " : "") + text + (info.has_default ? ", with a default" : "");
+}
+
+void print(const InspectReport& report) {
+  const Metadata& metadata = report.metadata;
+  const auto print_text = [](std::string_view label, std::string_view text) {
+    // Some models keep a whole vocabulary here, which --json gives in full.
+    constexpr size_t longest = 200;
+    if (!text.empty())
+      fmt::print("{}: {:?}{}\n", label, text.substr(0, longest), text.size() > longest ? "..." : "");
+  };
+  print_text("graph", metadata.graph_name);
+  print_text("description", metadata.description);
+  print_text("domain", metadata.domain);
+  if (metadata.version != 0) fmt::print("version: {}\n", metadata.version);
+  print_text("producer", metadata.producer_name);
+  print_text("producer's version", metadata.producer_version);
+  for (const auto& [domain, opset] : metadata.opsets) {
+    fmt::print("opset {}: {}\n", domain.empty() ? "ai.onnx" : domain, opset);
+  }
+  for (const auto& [key, value] : metadata.properties) print_text("property " + key, value);
+  for (const TensorInfo& input : report.inputs)
+    fmt::print("input {}: {}\n", input.name, declared_type(input));
+  for (const TensorInfo& output : report.outputs)
+    fmt::print("output {}: {}\n", output.name, declared_type(output));
+}
+
+void print_steps(const Stats& stats) {
+  const std::array<std::pair<int64_t, const char*>, 8> kinds = {{{stats.map_steps, "map"},
+                                                                 {stats.row_steps, "row"},
+                                                                 {stats.contraction_steps, "contraction"},
+                                                                 {stats.attention_steps, "attention"},
+                                                                 {stats.depthwise_steps, "depthwise"},
+                                                                 {stats.winograd_steps, "winograd"},
+                                                                 {stats.scatter_steps, "scatter"},
+                                                                 {stats.host_steps, "host"}}};
+  std::vector<std::string> counts;
+  for (const auto& [count, kind] : kinds) {
+    if (count > 0) counts.push_back(fmt::format("{} {}", count, kind));
+  }
+  if (!counts.empty()) fmt::print("plans: {}; steps: {}\n", stats.plans_built, fmt::join(counts, ", "));
+}
+
 void print(const RunReport& report) {
   print_tensors(report.outputs);
+  print_steps(report.stats);
   fmt::print("load {}, first call {}; {}\n", duration(report.load_seconds), duration(report.run_seconds),
              kernel_origins(report.stats));
 }

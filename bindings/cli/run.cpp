@@ -6,7 +6,6 @@
 #include "commands.h"
 #include "files.h"
 #include "inputs.h"
-#include "jitney/load.h"
 #include "tensor_file.h"
 
 namespace jitney::cli {
@@ -30,7 +29,7 @@ std::string safe_stem(std::string_view name, std::set<std::string>& taken) {
 RunReport run_model(const RunRequest& request, const Options& options) {
   RunReport report;
   const Stopwatch loading;
-  const Graph graph = load(request.model, options);
+  const Graph graph = load_model(request, options);
   report.load_seconds = loading.seconds();
 
   Inputs inputs = read_inputs(graph, request.input_files);
@@ -48,10 +47,11 @@ RunReport run_model(const RunRequest& request, const Options& options) {
   for (size_t index = 0; index < outputs.size(); ++index) {
     TensorReport output{outputs.names()[index], outputs[index].type()};
     if (!folder.empty()) {
-      const std::string format = output.type.dtype == bf16 ? "pb" : request.format;  // NumPy has no bfloat16
+      const std::string format = can_encode_npy(output.type.dtype) ? request.format : "pb";
       output.file = folder / (safe_stem(output.name, stems) + '.' + format);
-      write_tensor(output.file, {output.name, outputs[index]});
+      write_tensor(output.file, {output.name, outputs[index]}, graph.outputs()[index].is_optional);
     }
+    if (request.print_values) output.value = outputs[index];
     report.outputs.push_back(std::move(output));
   }
   return report;

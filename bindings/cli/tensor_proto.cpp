@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <optional>
-#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "elements.h"
 #include "refuse.h"
 #include "tensor_file.h"
+#include "wire.h"
 
 namespace jitney::cli {
 namespace {
@@ -19,6 +19,7 @@ enum Field : uint8_t {
   data_type = 2,
   float_data = 4,
   int32_data = 5,
+  string_data = 6,
   int64_data = 7,
   name = 8,
   raw_data = 9,
@@ -27,59 +28,27 @@ enum Field : uint8_t {
   external_data = 13,
 };
 
-struct OnnxType {
-  int32_t number;
-  DType dtype;
-};
-
-constexpr std::array<OnnxType, 13> onnx_types = {{{1, f32},
-                                                  {2, u8},
-                                                  {3, i8},
-                                                  {4, u16},
-                                                  {5, i16},
-                                                  {6, i32},
-                                                  {7, i64},
-                                                  {9, boolean},
-                                                  {10, f16},
-                                                  {11, f64},
-                                                  {12, u32},
-                                                  {13, u64},
-                                                  {16, bf16}}};
+/// By their numbers in ONNX. `none` stands for the undefined type and the complex ones.
+constexpr std::array onnx_types = {
+    DType::none, f32,    u8,         i8,  u16, i16,         i32,         i64,  DType::string,
+    boolean,     f16,    f64,        u32, u64, DType::none, DType::none, bf16, f8e4m3fn,
+    f8e4m3fnuz,  f8e5m2, f8e5m2fnuz, u4,  i4,  f4e2m1,      f8e8m0,      u2,   i2};
 
 struct Message {
   std::string name;
   int32_t type_number = 0;
   std::vector<int64_t> sizes;
-  /// The elements come either as bytes or as one varint each.
+  /// The elements come either as bytes, as varints or as strings.
   std::string bytes;
   std::vector<int64_t> integers;
+  std::vector<std::string> texts;
 };
-
-void expect_wire_type(const pbf_reader& reader, pbf_wire_type type) {
-  if (reader.wire_type() != type) throw protozero::unknown_pbf_wire_type_exception();
-}
-
-std::string read_string(pbf_reader& reader) {
-  expect_wire_type(reader, pbf_wire_type::length_delimited);
-  return reader.get_string();
-}
-
-int64_t read_integer(pbf_reader& reader) {
-  expect_wire_type(reader, pbf_wire_type::varint);
-  return reader.get_int64();
-}
-
-// A repeated field may be packed or not.
-void append_integers(pbf_reader& reader, std::vector<int64_t>& integers) {
-  if (reader.wire_type() != pbf_wire_type::length_delimited) return integers.push_back(read_integer(reader));
-  for (const int64_t integer : reader.get_packed_int64()) integers.push_back(integer);
-}
 
 void append_floats(pbf_reader& reader, std::string& bytes) {
   const auto append = [&](auto bits) { bytes.append(reinterpret_cast<const char*>(&bits), sizeof bits); };
   if (reader.wire_type() == pbf_wire_type::fixed32) return append(reader.get_fixed32());
   if (reader.wire_type() == pbf_wire_type::fixed64) return append(reader.get_fixed64());
-  bytes += read_string(reader);
+  bytes += read_bytes(reader);
 }
 
 Message parse(std::string_view bytes) {
@@ -88,8 +57,9 @@ Message parse(std::string_view bytes) {
     switch (reader.tag()) {
       case dims: append_integers(reader, message.sizes); break;
       case data_type: message.type_number = static_cast<int32_t>(read_integer(reader)); break;
-      case name: message.name = read_string(reader); break;
-      case raw_data: message.bytes = read_string(reader); break;
+      case name: message.name = read_bytes(reader); break;
+      case raw_data: message.bytes = read_bytes(reader); break;
+      case string_data: message.texts.emplace_back(read_bytes(reader)); break;
       case float_data:
       case double_data: append_floats(reader, message.bytes); break;
       case int32_data:
@@ -102,7 +72,37 @@ Message parse(std::string_view bytes) {
   return message;
 }
 
+/// A file has several narrow elements in a byte, lowest bits first; a tensor has one.
+Tensor unpack(const TensorType& type, std::string_view bytes) {
+  const int bits = narrow_bits(type.dtype);
+  const Tensor packed = tensor_from_bytes({u8, {(type.shape.elements() * bits + 7) / 8}}, bytes);
+  Tensor tensor = Tensor::uninitialized(type.dtype, type.shape);
+  for (int64_t at = 0; at < tensor.elements(); ++at) {
+    const int byte = packed.data<uint8_t>()[at * bits / 8];
+    static_cast<uint8_t*>(tensor.raw())[at] = (byte >> (at * bits % 8)) & ((1 << bits) - 1);
+  }
+  return tensor;
+}
+
+std::string pack(const Tensor& tensor) {
+  const int bits = narrow_bits(tensor.dtype());
+  std::string bytes((tensor.elements() * bits + 7) / 8, 0);
+  for (int64_t at = 0; at < tensor.elements(); ++at) {
+    bytes[at * bits / 8] |= (bytes_of(tensor)[at] & ((1 << bits) - 1)) << (at * bits % 8);
+  }
+  return bytes;
+}
+
 }  // namespace
+
+DType dtype_from_onnx(int64_t number) {
+  if (number < 0 || number >= std::ssize(onnx_types) || onnx_types[number] == DType::none) {
+    throw Error(ErrorCode::unsupported, fmt::format("ONNX element type {} is not supported", number));
+  }
+  return onnx_types[number];
+}
+
+int32_t dtype_to_onnx(DType dtype) { return std::ranges::find(onnx_types, dtype) - onnx_types.begin(); }
 
 NamedTensor decode_tensor_proto(std::string_view bytes) {
   Message message;
@@ -112,25 +112,25 @@ NamedTensor decode_tensor_proto(std::string_view bytes) {
     refuse("this is neither a .npy file nor a whole ONNX TensorProto");
   }
   if (message.type_number == 0) refuse("this is neither a .npy file nor an ONNX TensorProto");
-  const auto* type = std::ranges::find(onnx_types, message.type_number, &OnnxType::number);
-  if (type == onnx_types.end()) {
-    throw Error(ErrorCode::unsupported,
-                fmt::format("ONNX element type {} is not supported", message.type_number));
-  }
-  for (const int64_t& integer : message.integers) {
-    message.bytes.append(reinterpret_cast<const char*>(&integer), size_of(type->dtype));
-  }
-  return {message.name, tensor_from_bytes({type->dtype, message.sizes}, message.bytes)};
+  const TensorType type{dtype_from_onnx(message.type_number), message.sizes};
+  if (type.dtype == DType::string) return {message.name, Tensor::of_strings(message.texts, type.shape)};
+  message.bytes += low_bytes(message.integers, type.dtype);
+  return {message.name,
+          is_narrow(type.dtype) ? unpack(type, message.bytes) : tensor_from_bytes(type, message.bytes)};
 }
 
 std::string encode_tensor_proto(const NamedTensor& tensor) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);
   for (const int64_t size : tensor.value.shape()) writer.add_int64(dims, size);
-  writer.add_int32(data_type, std::ranges::find(onnx_types, tensor.value.dtype(), &OnnxType::dtype)->number);
+  const DType dtype = tensor.value.dtype();
+  writer.add_int32(data_type, dtype_to_onnx(dtype));
   writer.add_string(name, tensor.name);
-  const std::string_view data = bytes_of(tensor.value);
-  writer.add_bytes(raw_data, data.data(), data.size());
+  if (dtype == DType::string) {
+    for (const std::string& text : tensor.value.strings()) writer.add_bytes(string_data, text);
+  } else {
+    writer.add_bytes(raw_data, is_narrow(dtype) ? pack(tensor.value) : std::string(bytes_of(tensor.value)));
+  }
   return bytes;
 }
 

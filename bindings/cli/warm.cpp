@@ -1,13 +1,12 @@
 #include "commands.h"
 #include "inputs.h"
-#include "jitney/load.h"
 #include "refuse.h"
 
 namespace jitney::cli {
 
 WarmReport warm_cache(const WarmRequest& request, const Options& options) {
   cache_stats(options);  // refuses a cache that is switched off or untrusted, before any work is done
-  const Graph graph = load(request.model, options);
+  const Graph graph = load_model(request, options);
   std::vector<InputTypes> calls;
   if (!request.ranges.empty()) calls = types_over(graph, request.ranges, request.range_limit);
   if (calls.empty() || !request.shapes.empty() || !request.input_files.empty()) {

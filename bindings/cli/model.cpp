@@ -1,0 +1,19 @@
+#include "commands.h"
+#include "inputs.h"
+#include "jitney/derive.h"
+#include "jitney/load.h"
+
+namespace jitney::cli {
+
+Graph load_model(const ModelRequest& request, const Options& options) {
+  Graph graph = load(request.model, options);
+  if (!request.selected.empty()) graph = with_outputs(graph, request.selected);
+  return request.bound_files.empty() ? graph : jitney::bind(graph, read_inputs(graph, request.bound_files));
+}
+
+InspectReport inspect_model(const ModelRequest& request, const Options& options) {
+  const Graph graph = load_model(request, options);
+  return {graph.metadata(), graph.inputs(), graph.outputs()};
+}
+
+}  // namespace jitney::cli
