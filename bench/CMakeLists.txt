@@ -1,8 +1,14 @@
 find_package(benchmark REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
+add_library(jitney_bench_script STATIC script.cpp)
+target_link_libraries(jitney_bench_script PUBLIC jitney_tools nlohmann_json::nlohmann_json)
+
 add_executable(jitney_bench_worker twins.cpp worker.cpp)
-target_link_libraries(jitney_bench_worker PRIVATE jitney_tools nlohmann_json::nlohmann_json)
+target_link_libraries(jitney_bench_worker PRIVATE jitney_bench_script)
+
+add_executable(jitney_bench_streams confinement.cpp streams.cpp)
+target_link_libraries(jitney_bench_streams PRIVATE jitney_bench_script)
 
 add_executable(jitney_bench_micro micro.cpp)
 target_link_libraries(jitney_bench_micro PRIVATE jitney_tools benchmark::benchmark)

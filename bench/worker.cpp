@@ -11,6 +11,7 @@
 #include "jitney/prepare.h"
 #include "json.h"
 #include "refuse.h"
+#include "script.h"
 #include "tensor_file.h"
 #include "twins.h"
 
@@ -26,18 +27,24 @@ class Worker {
     const std::string action = request.at("do");
     if (action == "load") return load_model(request);
     if (action == "run") return run_once(request);
+    if (action == "load_script") return load_script(request);
+    if (action == "play") return play(request);
     if (action == "time") return time(request);
     if (action == "sweep") return sweep(request);
     if (action == "reload") return reload(request);
     if (action == "swap") return swap_model(request);
-    if (action == "stats") return graph_.stats();
+    if (action == "stats") return script_ ? process_stats() : graph_.stats();
     cli::refuse("unknown request {}", action);
   }
 
  private:
-  Json load_model(const Json& request) {
+  void read_options(const Json& request) {
     options_.threads = request.at("threads");
     if (request.at("avx2")) options_.targets = {"cpu:x86-64-v3"};
+  }
+
+  Json load_model(const Json& request) {
+    read_options(request);
     if (request.at("exact")) options_.specialize = Specialize::exact;
     path_ = request.at("path").get<std::string>();
     const Stopwatch watch;
@@ -58,8 +65,30 @@ class Worker {
     return {{"seconds", seconds}};
   }
 
+  Json load_script(const Json& request) {
+    read_options(request);
+    script_ = read_script(request.at("path").get<std::string>(), options_);
+    return {{"seconds", script_->load_seconds}};
+  }
+
+  Json play(const Json& request) {
+    const Stopwatch watch;
+    if (const Json& folder = request.at("folder"); !folder.is_null()) {
+      record(script_.value(), folder.get<std::string>());
+    } else {
+      bench::play(script_.value());
+    }
+    return {{"seconds", watch.seconds()}};
+  }
+
   Json time(const Json& request) {
-    const auto call = [&] { run(graph_, inputs_); };
+    const auto call = [&] {
+      if (script_) {
+        bench::play(*script_);
+      } else {
+        run(graph_, inputs_);
+      }
+    };
     return cli::time_calls(call, request.at("callers"), request.at("least_calls"),
                            request.at("seconds").get<double>());
   }
@@ -122,6 +151,7 @@ class Worker {
   Options options_;
   Graph graph_;
   Inputs inputs_;
+  std::optional<Script> script_;
 };
 
 }  // namespace

@@ -10,10 +10,15 @@ from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
 from .report import Table, caption, describe_machine, progress, save
+from .shipped import measure as shipped
+from .shipped.cases import SHIPPED_CASES
 from .suite import CASES, SUITES, WORK
 
 MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "compare": speed.compare,
+    "shipped": shipped.shipped,
+    "agree": shipped.agree,
+    "streams": shipped.streams,
     "start": latency.start,
     "shapes": latency.shapes,
     "callers": serving.callers,
@@ -37,14 +42,15 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("measurements", nargs="*", metavar="MEASUREMENT", help="by default, compare")
-    add("--models", nargs="+", default=[], choices=[*SUITES, *CASES], metavar="NAME", help="of %(choices)s")
+    names = [*SUITES, *CASES, *SHIPPED_CASES]
+    add("--models", nargs="+", default=[], choices=names, metavar="NAME", help="of %(choices)s")
     add("--engines", nargs="+", default=[], choices=ENGINES, help="for compare, idle, growth and attention")
     add(
         "--threads",
         nargs="+",
         type=int,
         default=[2, 1],
-        help="only compare goes past the first (default: 2 1)",
+        help="only compare and shipped go past the first (default: 2 1)",
     )
     add("--rounds", type=int, default=3, help="turns for each engine (default: %(default)s)")
     add("--seconds", type=float, default=0.4, help="the length of a turn (default: %(default)s)")
@@ -63,8 +69,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    names = [name for name in arguments.models if name not in SHIPPED_CASES]
     plan = Plan(
-        cases=[case for name in arguments.models for case in SUITES.get(name) or [CASES[name]]],
+        cases=[case for name in names for case in SUITES.get(name) or [CASES[name]]],
+        shipped_cases=[name for name in arguments.models if name in SHIPPED_CASES],
         engines=arguments.engines,
         thread_counts=arguments.threads,
         rounds=arguments.rounds,

@@ -79,6 +79,21 @@ class Engine:
         self._ask("run", inputs=self._write_inputs(case), output=str(file))
         return np.asarray(np.load(file), np.float32)
 
+    def load_script(self, script: Path) -> float:
+        """Loads a script's models, and makes it what `time` repeats. Returns the seconds that they took."""
+        return self._ask("load_script", path=str(script), **self._options)["seconds"]
+
+    def play(self) -> float:
+        """Goes through the script once. Returns the seconds that it took."""
+        return self._ask("play", folder=None)["seconds"]
+
+    def script_outputs(self) -> dict[tuple[int, int], NDArray[np.generic]]:
+        """Every output of every call, by their numbers. A sequence of maps is the matrix of their values."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            self._ask("play", folder=folder)
+            numbered = ((file.stem.split("-"), file) for file in Path(folder).iterdir())
+            return {(int(call), int(output)): np.load(file) for (call, output), file in numbered}
+
     def time(self, seconds: float, *, callers: int = 1, least_calls: int = 1) -> Reply:
         return self._ask("time", seconds=seconds, callers=callers, least_calls=least_calls)
 

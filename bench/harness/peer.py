@@ -7,12 +7,14 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
 
 from .engines import memory_figure
+from .shipped.player import Player
 from .suite import MODELS, Arrays
 
 Reply = dict[str, float]
@@ -81,6 +83,7 @@ class Peer:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self._inputs: Arrays = {}
+        self._repeated: Callable[[], object] = self._call
 
     def load(self, model: str, path: str, threads: int, **_jitney_options: bool) -> Reply:
         self._model, self._path, self._threads = MODELS[model], path, threads
@@ -97,9 +100,22 @@ class Peer:
             np.save(output, result)
         return {"seconds": seconds}
 
+    def load_script(self, path: str, threads: int, **_jitney_options: bool) -> Reply:
+        self._player = Player(Path(path), threads)
+        self._repeated = self._player.play
+        return {"seconds": self._player.load_seconds}
+
+    def play(self, folder: str | None) -> Reply:
+        start = time.perf_counter()
+        if folder:
+            self._player.record(Path(folder))
+        else:
+            self._player.play()
+        return {"seconds": time.perf_counter() - start}
+
     def time(self, seconds: float, callers: int, least_calls: int) -> Reply:
         end = time.perf_counter() + seconds
-        return time_calls(self._call, callers, least_calls, lambda: time.perf_counter() < end)
+        return time_calls(self._repeated, callers, least_calls, lambda: time.perf_counter() < end)
 
     def sweep(self, shapes: list[list[int]]) -> Reply:
         seconds = 0.0

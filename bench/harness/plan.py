@@ -12,6 +12,7 @@ from .suite import Case
 class Plan:
     # Empty where the command line leaves the choice to each measurement.
     cases: Sequence[Case]
+    shipped_cases: Sequence[str]
     engines: Sequence[str]
     thread_counts: Sequence[int]
     rounds: int

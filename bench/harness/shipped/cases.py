@@ -1,0 +1,63 @@
+"""The suite's cases."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..suite import WORK
+
+
+@dataclass(frozen=True)
+class ShippedCase:
+    """`recipe` names a function of recipes.py, which is too slow to import here."""
+
+    recipe: str
+    arguments: tuple[object, ...] = ()
+
+
+STREAMED = {
+    "silero-16k": ShippedCase("voice_activity", (16000,)),
+    "silero-8k": ShippedCase("voice_activity", (8000,)),
+}
+DECODERS = {
+    "whisper-tiny-40": ShippedCase("transcribe"),
+    "distilgpt2-40": ShippedCase("continue_text"),
+}
+TIMED = {
+    **STREAMED,
+    "ocr-detect-320x320": ShippedCase("detect_text", (320, 320)),
+    "ocr-detect-480x640": ShippedCase("detect_text", (480, 640)),
+    "ocr-detect-736x992": ShippedCase("detect_text", (736, 992)),
+    "ocr-read-1x320": ShippedCase("recognize_text", (1, 320)),
+    "ocr-read-1x960": ShippedCase("recognize_text", (1, 960)),
+    "ocr-read-6x640": ShippedCase("recognize_text", (6, 640)),
+    "minilm-optimized-sentence": ShippedCase("embed", (1,)),
+    "minilm-optimized-paragraph": ShippedCase("embed", (7,)),
+    "distilbert-dynamo": ShippedCase("judge_sentiment"),
+    **DECODERS,
+    "forest-1": ShippedCase("classify_digits", ("forest", 1)),
+    "forest-1000": ShippedCase("classify_digits", ("forest", 1000)),
+    "lightgbm-1": ShippedCase("classify_digits", ("lightgbm", 1)),
+    "lightgbm-1000": ShippedCase("classify_digits", ("lightgbm", 1000)),
+}
+ONLY_CHECKED = {
+    "detr": ShippedCase("detect_objects"),
+    "piper": ShippedCase("speak"),
+    "xgboost-1000": ShippedCase("classify_digits", ("xgboost", 1000)),
+}
+# One Identity node: all of its time is the cost of a call.
+EMPTY_CASE = "empty-call"
+
+SHIPPED_CASES = TIMED | ONLY_CHECKED | {EMPTY_CASE: ShippedCase("do_nothing")}
+
+
+def script_path(name: str) -> Path:
+    return WORK / "scripts" / name / "script.json"
+
+
+def ensure_scripts(names: Sequence[str]) -> None:
+    if missing := [name for name in names if not script_path(name).exists()]:
+        command = [sys.executable, "-m", "harness.shipped.recipes", *missing]
+        subprocess.run(command, check=True, stdout=sys.stderr)

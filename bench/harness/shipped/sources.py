@@ -1,0 +1,15 @@
+"""Where the models are published."""
+
+GPT2 = "distilbert/distilgpt2"
+WHISPER = "openai/whisper-tiny"
+MINILM = "Xenova/all-MiniLM-L6-v2"
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+DETR = "facebook/detr-resnet-50"
+VOICES = "rhasspy/piper-voices"
+VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
+SILERO_PACKAGE = "silero-vad==6.3"
+OCR_PACKAGE = "rapidocr==3.10.0"
+
+# Of scikit-learn's 1,797 digits. The other thousand, which no model has seen, are the input.
+TRAINING_DIGITS = 797
