@@ -3,6 +3,9 @@ find_package(TBB 2021 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+# Debian's RE2 has no CMake package, and its static archive cannot go into a shared library.
+find_path(RE2_INCLUDE_DIR re2/re2.h REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
 
 find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 if(LLVM_VERSION_MAJOR LESS 22)

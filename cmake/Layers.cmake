@@ -17,8 +17,8 @@ jitney_layer(jit jitney_kernels_layer jitney_cache_layer)
 
 target_link_libraries(jitney_runtime_layer PRIVATE TBB::tbb)
 target_include_directories(jitney_cache_layer SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_include_directories(jitney_jit_layer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
-target_link_libraries(jitney_jit_layer PRIVATE ${JITNEY_LLVM_LIBRARIES})
+target_include_directories(jitney_jit_layer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RE2_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
+target_link_libraries(jitney_jit_layer PRIVATE ${RE2_LIBRARY} ${JITNEY_LLVM_LIBRARIES})
 
 # Each file of ONNX operators is a section of their table.
 file(GLOB operator_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/jit/onnx/operators/*.cpp)
@@ -50,7 +50,7 @@ add_library(jitney SHARED $<TARGET_OBJECTS:jitney_runtime_layer> $<TARGET_OBJECT
 add_library(jitney::jitney ALIAS jitney)
 target_compile_features(jitney PUBLIC cxx_std_20)
 target_include_directories(jitney PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(jitney PRIVATE fmt::fmt TBB::tbb Threads::Threads ${JITNEY_LLVM_LIBRARIES})
+target_link_libraries(jitney PRIVATE fmt::fmt TBB::tbb Threads::Threads ${RE2_LIBRARY} ${JITNEY_LLVM_LIBRARIES})
 # A second LLVM with visible symbols aborts the host at load. Workers may outlive a dlclose, hence nodelete.
 # runtime/immortal_statics.cpp explains the wrap.
 target_link_options(jitney PRIVATE

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <utility>
 
+#include "jit/ops/strings.h"
 #include "jit/ops/support.h"
 
 namespace jitney {
@@ -47,13 +48,18 @@ Value integer_power(Value base, Value exponent) {
 
 Value jit::apply(std::string_view op, ScalarOp scalar_op, const Operand& a, const Operand& b) {
   const auto [x, y] = to_values(op, a, b);
+  if (x.dtype() == DType::string && scalar_op == ScalarOp::equal) return equal_strings(x, y);
+  if (x.dtype() == DType::string && scalar_op == ScalarOp::not_equal) return !equal_strings(x, y);
   expect_dtype(op, x.dtype(), info(scalar_op).accepts);
   const Shape shape = broadcast_shapes(op, shape_of(x), shape_of(y));
   Ir& ir = current_ir();
   return value_of(ir.map(scalar_op, {ir.broadcast(id_of(x), shape), ir.broadcast(id_of(y), shape)}));
 }
 
-Value cast(Value x, DType dtype) { return value_of(current_ir().cast(id_of(x), dtype)); }
+Value cast(Value x, DType dtype) {
+  if (x.dtype() == DType::string || dtype == DType::string) return cast_strings(x, dtype);
+  return value_of(current_ir().cast(id_of(x), dtype));
+}
 
 Value bitcast(Value x, DType dtype) {
   const DType from = x.dtype();

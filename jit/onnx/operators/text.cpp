@@ -1,0 +1,207 @@
+// Operators on strings.
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "jit/onnx/ml.h"
+#include "jit/ops/host_tasks.h"
+#include "jit/ops/lookup.h"
+#include "jit/ops/strings.h"
+#include "runtime/host/ngrams.h"
+
+namespace jitney::onnx {
+namespace {
+
+using namespace jit;
+using runtime::HostLaunch;
+using runtime::KeyIndex;
+using runtime::LetterCase;
+
+Value string_input(Call& call) {
+  expect_strings(call.op(), call.input(0));
+  return call.input(0);
+}
+
+void lower_string_concat(Call& call) { call.set(concat_strings(call.input(0), call.input(1))); }
+
+std::shared_ptr<const void> prepare_regex(const NodeView& node) {
+  const auto regex = std::make_shared<RE2>(std::string(node.text("pattern")), RE2::Quiet);
+  if (!regex->ok()) node.malformed("the pattern is not valid: {}", regex->error());
+  return regex;
+}
+
+void lower_regex_full_match(Call& call) {
+  call.set(host_map("regex_full_match", {string_input(call)},
+                    [regex = call.prepared<RE2>()](const HostLaunch& launch, int64_t at) {
+                      const std::string_view text = text_at(launch, 0, at);
+                      return RE2::FullMatch({text.data(), text.size()}, *regex);
+                    }));
+}
+
+void lower_string_split(Call& call) {
+  const Value x = string_input(call);
+  const int64_t limit = call.integer("maxsplit", -1);
+  const auto parts_at = [delimiter = std::string(call.text("delimiter")), limit](const HostLaunch& launch,
+                                                                                 int64_t at) {
+    return runtime::split_text(text_at(launch, 0, at), delimiter, limit < 0 ? INT64_MAX : limit);
+  };
+  const Value counts =
+      host_map("count_parts", {x}, [parts_at](const HostLaunch& launch, int64_t at) -> int64_t {
+        return std::ssize(parts_at(launch, at));
+      });
+  call.set(1, counts);
+
+  const int64_t elements = shape_of(x).elements();
+  const int64_t width = elements == 0 ? 0 : read(max(counts)).values<int64_t>()[0];
+  const auto fill = [parts_at, width](const HostLaunch& launch, int64_t at) {
+    const std::vector<std::string_view> parts = parts_at(launch, at);
+    for (int64_t part = 0; part < width; ++part) {
+      launch.result<runtime::StringHandle>()[at * width + part] =
+          part < std::ssize(parts) ? launch.strings.add(std::string(parts[part])) : nullptr;
+    }
+  };
+  call.set(host_tasks("split_strings", elements, 100.0 * width, {x},
+                      {DType::string, join(shape_of(x), {width})}, fill));
+}
+
+struct Normalizer {
+  LetterCase action;
+  /// The case in which words are compared.
+  LetterCase folding;
+  std::shared_ptr<const KeyIndex> stop_words;
+};
+
+std::shared_ptr<const void> prepare_string_normalizer(const NodeView& node) {
+  // These alone have letters of their own for the cases of i.
+  if (const std::string_view locale = node.text("locale");
+      locale.starts_with("tr") || locale.starts_with("az")) {
+    node.unsupported(fmt::format("the locale \"{}\"", locale));
+  }
+  const LetterCase folding = node.flag("is_case_sensitive") ? LetterCase::unchanged : LetterCase::lower;
+  std::vector<std::string> words;
+  for (const std::string& word : node.texts("stopwords"))
+    words.push_back(runtime::change_case(word, folding));
+  const auto action = static_cast<LetterCase>(node.choice("case_change_action", {"NONE", "LOWER", "UPPER"}));
+  return std::make_shared<Normalizer>(
+      Normalizer{action, folding, std::make_shared<KeyIndex>(vector_of(words))});
+}
+
+void lower_string_normalizer(Call& call) {
+  const auto [action, folding, stop_words] = *call.prepared<Normalizer>();
+  const Value x = string_input(call);
+  if (x.rank() != 1 && (x.rank() != 2 || x.size(0) != 1))
+    reject(call.op(), "expected [C] or [1,C], but got {}", describe(x));
+  Value words = flatten(x);
+  if (stop_words->size() > 0) {
+    words =
+        compress(words, find_keys(call.op(), stop_words, change_case(words, folding)) == stop_words->size());
+  }
+  words = words.size(0) == 0 ? constant(Tensor::of_strings({""}, {1})) : change_case(words, action);
+  call.set(x.rank() == 1 ? words : unsqueeze(words, 0));
+}
+
+struct Vectorizer {
+  enum Mode : uint8_t { counts, presence, weighted_counts };
+
+  Mode mode;
+  std::shared_ptr<const KeyIndex> pool;
+  runtime::NgramCounter counter;
+  int64_t width = 0;
+  /// By column; null if there are none.
+  SharedWeight weights;
+};
+
+/// A token is known by its last position in the pool.
+std::vector<int64_t> tokens_of(const Tensor& pool, const KeyIndex& index) {
+  std::vector<int64_t> tokens(pool.elements());
+  for (int64_t at = 0; at < pool.elements(); ++at) {
+    tokens[at] = pool.dtype() == i64 ? index.find(pool.data<int64_t>()[at]) : index.find(pool.string_at(at));
+  }
+  return tokens;
+}
+
+std::shared_ptr<const void> prepare_vectorizer(const NodeView& node) {
+  const int64_t shortest = node.integer("min_gram_length");
+  const int64_t longest = node.integer("max_gram_length");
+  const int64_t skips = node.integer("max_skip_count");
+  if (shortest < 1 || longest < shortest)
+    node.malformed("the n-grams' lengths are from {} to {}", shortest, longest);
+  if (skips < 0) node.malformed("max_skip_count is {}", skips);
+  const Tensor pool = integers_or_texts(node, "pool_int64s", "pool_strings");
+  Vectorizer model{static_cast<Vectorizer::Mode>(node.choice("mode", {"TF", "IDF", "TFIDF"})),
+                   std::make_shared<KeyIndex>(pool), runtime::NgramCounter(skips)};
+
+  const std::span<const int64_t> columns = node.list("ngram_indexes");
+  for (const int64_t column : columns) {
+    if (column < 0 || column >= INT32_MAX) node.malformed("ngram_indexes has the column {}", column);
+    model.width = std::max(model.width, column + 1);
+  }
+  const std::vector<int64_t> tokens = tokens_of(pool, *model.pool);
+  const std::span<const int64_t> starts = node.list("ngram_counts");
+  size_t ngram = 0;
+  for (int64_t length = 1; length <= std::ssize(starts); ++length) {
+    const int64_t start = starts[length - 1];
+    const int64_t end = length < std::ssize(starts) ? starts[length] : pool.elements();
+    if (start < 0 || end < start || end > pool.elements() || (end - start) % length != 0) {
+      node.malformed("ngram_counts puts the {}-grams from {} to {} in a pool of {}", length, start, end,
+                     pool.elements());
+    }
+    for (int64_t at = start; at < end; at += length, ++ngram) {
+      if (ngram < columns.size() && length >= shortest && length <= longest) {
+        model.counter.add(std::span(tokens).subspan(at, length), columns[ngram]);
+      }
+    }
+  }
+  expect_length(node, "ngram_indexes", columns.size(), ngram);
+
+  if (const std::span<const double> weights = node.numbers("weights");
+      !weights.empty() && model.mode != Vectorizer::counts) {
+    expect_length(node, "weights", weights.size(), columns.size());
+    Tensor by_column = Tensor::zeros(f32, {model.width});
+    for (size_t at = 0; at < columns.size(); ++at) by_column.data<float>()[columns[at]] = weights[at];
+    model.weights = Weight::adopt(std::move(by_column));
+  }
+  return std::make_shared<Vectorizer>(std::move(model));
+}
+
+void lower_vectorizer(Call& call) {
+  const auto model = call.prepared<Vectorizer>();
+  const Value x = call.input(0);
+  if (x.rank() > 2) reject(call.op(), "expected [C] or [N,C], but got {}", describe(x));
+  const int64_t length = x.rank() == 0 ? 1 : x.size(-1);
+  const auto count = [model, length](const HostLaunch& launch, int64_t row) {
+    float* const columns = launch.result<float>() + row * model->width;
+    std::fill_n(columns, model->width, 0);
+    model->counter.count(std::span(launch.input<int64_t>(0) + row * length, length), columns);
+  };
+  const Shape batch = x.rank() == 2 ? Shape{x.size(0)} : Shape();
+  Value counts =
+      host_tasks("count_ngrams", batch.elements(), 100.0 * length + model->width,
+                 {find_keys(call.op(), model->pool, x)}, {f32, join(batch, {model->width})}, count);
+  if (model->mode == Vectorizer::presence) counts = minimum(counts, 1);
+  call.set(model->weights ? counts * constant(model->weights) : counts);
+}
+
+constexpr Operator rows[] = {
+    {"RegexFullMatch", {1}, lower_regex_full_match, "pattern:s!", prepare_regex},
+    {"StringConcat", {2}, lower_string_concat},
+    {"StringNormalizer",
+     {1},
+     lower_string_normalizer,
+     "case_change_action:s is_case_sensitive:i locale:s stopwords:S",
+     prepare_string_normalizer},
+    {"StringSplit", {1}, lower_string_split, "delimiter:s maxsplit:i"},
+    {"TfIdfVectorizer",
+     {1},
+     lower_vectorizer,
+     "max_gram_length:i! max_skip_count:i! min_gram_length:i! mode:s! ngram_counts:I! ngram_indexes:I! "
+     "pool_int64s:I "
+     "pool_strings:S weights:F",
+     prepare_vectorizer},
+};
+
+}  // namespace
+
+std::span<const Operator> text_operators() { return rows; }
+
+}  // namespace jitney::onnx

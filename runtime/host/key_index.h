@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <unordered_map>
+
+#include "jitney/tensor.h"
+
+namespace jitney::runtime {
+
+/// Finds positions in a vector of i64, f64 or strings. Of equal keys the last counts, and NaN equals NaN.
+class KeyIndex {
+ public:
+  explicit KeyIndex(Tensor keys);
+
+  DType dtype() const { return keys_.dtype(); }
+  int64_t size() const { return keys_.elements(); }
+
+  // These give `size()` for a key that is not there.
+  int64_t find(int64_t key) const;
+  int64_t find(double key) const;
+  int64_t find(std::string_view key) const;
+
+ private:
+  Tensor keys_;
+  std::unordered_map<int64_t, int64_t> numbers_;
+  /// Views of `keys_`.
+  std::unordered_map<std::string_view, int64_t> texts_;
+};
+
+}  // namespace jitney::runtime

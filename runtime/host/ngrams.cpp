@@ -1,0 +1,34 @@
+#include "runtime/host/ngrams.h"
+
+namespace jitney::runtime {
+
+void NgramCounter::add(std::span<const int64_t> tokens, int64_t column) {
+  uint32_t prefix = 0;
+  for (const int64_t token : tokens) {
+    const auto [entry, is_new] = longer_.emplace(edge(prefix, token), columns_.size());
+    if (is_new) columns_.push_back(-1);
+    prefix = entry->second;
+  }
+  columns_[prefix] = column;
+}
+
+void NgramCounter::count(std::span<const int64_t> tokens, float* columns) const {
+  // Gives 0 if no run goes on with this token.
+  const auto extend = [&](uint32_t prefix, int64_t token) -> uint32_t {
+    const auto found = longer_.find(edge(prefix, token));
+    if (found == longer_.end()) return 0;
+    if (const int64_t column = columns_[found->second]; column >= 0) ++columns[column];
+    return found->second;
+  };
+  const int64_t length = std::ssize(tokens);
+  for (int64_t start = 0; start < length; ++start) {
+    const uint32_t first = extend(0, tokens[start]);
+    for (int64_t step = 1; first != 0 && step - 1 <= most_skips_ && start + step < length; ++step) {
+      uint32_t prefix = first;
+      for (int64_t at = start + step; prefix != 0 && at < length; at += step)
+        prefix = extend(prefix, tokens[at]);
+    }
+  }
+}
+
+}  // namespace jitney::runtime
