@@ -47,6 +47,7 @@ struct ValueWriter {
   Type operator()(const std::vector<int64_t>& values) const {
     return writer.add_packed_int64(8, values.begin(), values.end()), Type::integers;
   }
+  Type operator()(const OnnxSubgraph& value) const { return writer.add_message(6, value.bytes), Type::graph; }
   Type operator()(const Tensor& value) const {
     return writer.add_message(5, tensor_message("", value.type(), bytes_of(value))), Type::tensor;
   }

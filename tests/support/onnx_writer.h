@@ -9,9 +9,14 @@
 
 namespace jitney::test {
 
+/// A serialized GraphProto.
+struct OnnxSubgraph {
+  std::string bytes;
+};
+
 struct OnnxAttribute {
   std::string name;
-  std::variant<int, float, std::string, std::vector<int64_t>, Tensor> value;
+  std::variant<int, float, std::string, std::vector<int64_t>, Tensor, OnnxSubgraph> value;
 };
 
 /// Writes small ONNX models, valid or not.
@@ -32,6 +37,7 @@ class OnnxWriter {
                    const std::vector<OnnxAttribute>& attributes = {});
 
   std::string bytes() const;
+  OnnxSubgraph subgraph() const { return {graph_}; }
 
  private:
   int64_t opset_;

@@ -538,12 +538,61 @@ Cases images() {
   };
 }
 
+Cases scattering_and_sorting() {
+  const Tensor twice_the_same = longs({1, -1, 1});
+  const Tensor unordered = list({2, nan, -inf, 0, -0.0, 2});
+  return {
+      {"ScatterKeepsTheLastUpdate",
+       [](X x) { return scatter(x[0], {x[1]}, x[2]); },
+       {list({1, 2, 3}), twice_the_same, list({10, 20, 30})},
+       list({1, 30, 20})},
+      {"ScatterAddsRowsWiderThanAVector",
+       [](X x) { return sum(scatter(zeros({3, 300}), {x[0]}, x[1], Combine::add), 1); },
+       {twice_the_same, floats({3, 1}, {1, 2, 4})},
+       list({0, 1500, 600})},
+      {"ScatterOfBoolsAddsByOr",
+       [](X x) { return scatter(x[0], {x[1]}, x[2], Combine::add); },
+       {list(boolean, {0, 0, 0}), twice_the_same, list(boolean, {1, 0, 1})},
+       list(boolean, {0, 1, 0})},
+      {"ScatterIntoAConcat",
+       [](X x) { return concat({x[0], scatter(x[0], {x[1]}, full({}, 9, f16), Combine::maximum)}, 1); },
+       {tensor_of(f16, {2, 2}, {1, 2, 3, 10}), longs({1})},
+       tensor_of(f16, {2, 4}, {1, 2, 1, 2, 3, 10, 9, 10})},
+      {"PutAlongAxisMultiplies",
+       [](X x) { return put_along_axis(x[0], x[1], x[2], 1, Combine::multiply); },
+       {tensor_of(i32, {2, 2}, {1, 2, 3, 4}), tensor_of(i64, {2, 2}, {0, 0, 1, 0}),
+        tensor_of(i32, {2, 2}, {5, 7, -1, 2})},
+       tensor_of(i32, {2, 2}, {35, 2, 6, -4})},
+      {"ArgsortIsStableAndPutsNanLast",
+       [](X x) { return argsort(x[0]); },
+       {unordered},
+       longs({2, 3, 4, 0, 5, 1})},
+      {"ArgsortDescendingIsStable",
+       [](X x) { return argsort(x[0], 0, true); },
+       {unordered},
+       longs({1, 0, 5, 3, 4, 2})},
+      {"SortOfLongsKeepsEveryBit",
+       [](X x) { return sort(x[0]); },
+       {longs({INT64_MAX, -1, INT64_MAX - 1, INT64_MIN})},
+       longs({INT64_MIN, -1, INT64_MAX - 1, INT64_MAX})},
+      {"TopKAlongAnOuterAxis",
+       [](X x) { return top_k(x[0], 2, 0).indices; },
+       {tensor_of(i8, {4, 2}, {1, -5, 7, -6, 7, -1, 9, -5})},
+       tensor_of(i64, {2, 2}, {3, 2, 1, 0})},
+      {"BitcastKeepsTheBits",
+       [](X x) { return bitcast(x[0], i32); },
+       {list({1, -0.0})},
+       list(i32, {0x3f800000, INT32_MIN})},
+  };
+}
+
 }  // namespace
 
 const std::vector<OpCase>& op_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const Cases& section : {arithmetic(), functions(), shaping(), reductions(), products(), images()}) {
+    for (const Cases& section : {arithmetic(), scattering_and_sorting(), functions(), shaping(), reductions(),
+                                 products(), images()}) {
       cases.insert(cases.end(), section.begin(), section.end());
     }
     return cases;

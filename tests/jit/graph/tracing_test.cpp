@@ -167,7 +167,7 @@ TEST(IrText, ShowsTheLiveNodes) {
     return sum(x * 0.5, 1);
   });
   EXPECT_EQ(to_text(trace_at(example, {counting(f32, {2, 3})}).ir),
-            "%0: f32[2,3] = input 0\n"
+            "%0: f32[2,3] = input 0  # 0\n"
             "%2: f32[] = constant {0.5}\n"
             "%3: f32[2,3] = view %2 strides=[0,0] offset=0\n"
             "%4: f32[2,3] = mul %0 %3\n"

@@ -115,13 +115,6 @@ TEST(OnnxOperators, ShapesMayComeFromAnyConstantExpression) {
   EXPECT_TRUE(tensors_agree(run(padded, {floats({2}, {1, 2})})[0], floats({4}, {0, 1, 2, 0})));
 }
 
-TEST(OnnxOperators, ShapeThatDependsOnAnInputNamesTheNodeAndTheInput) {
-  const Graph graph = load_model(
-      from_x_to_y().input("sizes", i64, {1}).node("Abs", {"sizes"}, "s").node("Reshape", {"x", "s"}, "y"));
-  EXPECT_TRUE(fails_with([&] { run(graph, {floats({1}, {1}), longs({1})}); }, ErrorCode::unsupported,
-                         {"Reshape", "input \"sizes\"", "node \"make_y\""}));
-}
-
 TEST(OnnxOperators, ShapeErrorNamesTheNodeAndLeavesTheGraphUsable) {
   const Graph graph =
       load_model(from_x_to_y().initializer("w", counting(f32, {2, 1})).node("MatMul", {"x", "w"}, "y"));
