@@ -13,9 +13,6 @@ namespace {
 
 using proto::AttributeType;
 
-// Functions that call each other twice can spell a vast graph in a few bytes.
-constexpr int64_t most_nodes = 1 << 20;
-
 struct Context;
 
 /// An attribute, with the context in which a graph in it finds its outer values.
@@ -182,10 +179,7 @@ class Resolver {
   }
 
   void add_nodes(const std::vector<proto::Node>& parsed, Context& context, std::vector<Node>& nodes) {
-    node_count_ += std::ssize(parsed);
-    if (node_count_ > most_nodes) {
-      fail(ErrorCode::unsupported, "it has more than {} nodes once its functions are inlined", most_nodes);
-    }
+    check_node_count(node_count_ += std::ssize(parsed));
     for (const proto::Node& node : parsed) {
       for (const std::string_view output : node.outputs) {
         if (!output.empty()) define(context, output, &node);

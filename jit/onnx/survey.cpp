@@ -61,6 +61,27 @@ Survey::Survey(const proto::Model& model) {
   list("operators", missing_operators_);
   list("types", missing_types_);
   if (!message.empty()) fail(ErrorCode::unsupported, "{}", message);
+  count_nodes(model.graph->nodes, 0);
+}
+
+void check_node_count(int64_t count) {
+  if (count > most_nodes)
+    fail(ErrorCode::unsupported, "it has more than {} nodes once its functions are inlined", most_nodes);
+}
+
+int64_t Survey::count_nodes(const std::vector<proto::Node>& nodes, int depth) {
+  int64_t count = std::ssize(nodes);
+  for (const proto::Node& node : nodes) {
+    const proto::Function* function = function_of(node);
+    if (function == nullptr || depth == proto::deepest_nesting) continue;
+    int64_t& inside = called_.at(function);
+    if (inside < 0) {
+      inside = 0;  // for a function that calls itself
+      inside = count_nodes(function->nodes, depth + 1);
+    }
+    check_node_count(count += inside);
+  }
+  return count;
 }
 
 const proto::Function* Survey::function_of(const proto::Node& node) const {
@@ -90,7 +111,7 @@ void Survey::visit(const proto::Node& node) {
     if (attribute.graph) visit(*attribute.graph);
   }
   if (const proto::Function* function = function_of(node)) {
-    if (called_.insert(function).second) unvisited_.push_back(function);
+    if (called_.emplace(function, -1).second) unvisited_.push_back(function);
   } else if (!is_constant(node) && !find_operator(operator_name(node))) {
     missing_operators_.try_emplace(operator_name(node), fmt::format("node \"{}\"", name_of(node)));
   }

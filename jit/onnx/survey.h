@@ -12,6 +12,11 @@ namespace jitney::onnx {
 /// The newest version of the default domain whose operators Jitney knows.
 inline constexpr int64_t newest_opset = 27;
 
+/// Functions that call each other twice can spell a vast graph in a few bytes.
+inline constexpr int64_t most_nodes = 1 << 20;
+/// Throws `unsupported` past that limit.
+void check_node_count(int64_t count);
+
 /// What one pass over all of a parsed model finds, subgraphs and functions included.
 class Survey {
  public:
@@ -26,10 +31,13 @@ class Survey {
  private:
   void visit(const proto::Graph& graph);
   void visit(const proto::Node& node);
+  /// Once functions are inlined. Recursion and subgraphs are left for the inlining to find.
+  int64_t count_nodes(const std::vector<proto::Node>& nodes, int depth);
 
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const proto::Function*>
       functions_;
-  std::unordered_set<const proto::Function*> called_;
+  /// Those that are called, with their numbers of nodes, or -1 before they are counted.
+  std::map<const proto::Function*, int64_t> called_;
   std::vector<const proto::Function*> unvisited_;
   std::unordered_set<std::string_view> used_;
   /// Each with its first use.
