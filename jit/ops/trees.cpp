@@ -8,7 +8,7 @@
 namespace jitney::jit {
 namespace {
 
-/// Measured: a step down one tree, and the counting of a leaf.
+/// Roughly, a step down one tree, and the counting of a leaf.
 constexpr double cycles_per_step = 3;
 constexpr double cycles_per_leaf = 4;
 

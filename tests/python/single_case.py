@@ -7,6 +7,7 @@ from command import jitney_json
 from onnx import TensorProto, helper, numpy_helper
 
 ML = "ai.onnx.ml"
+MICROSOFT = "com.microsoft"
 
 
 def strings(*values):
@@ -27,14 +28,19 @@ def declare(name, value):
     )
 
 
-def node_model(op, inputs, outputs=1, ml_opset=3, **attributes):
+def node_model(op, inputs, outputs=1, ml_opset=3, domain=ML, **attributes):
     """One node, named "subject". The types of its outputs are inferred."""
-    domain = "" if onnx.defs.has(op) else ML
+    if onnx.defs.has(op):
+        domain = ""
     names = [f"y{index}" for index in range(outputs)]
     node = helper.make_node(op, list(inputs), names, name="subject", domain=domain, **attributes)
     declared = [declare(name, value) for name, value in inputs.items()]
     graph = helper.make_graph([node], "test", declared, map(helper.make_empty_tensor_value_info, names))
-    opsets = [helper.make_opsetid("", 20), helper.make_opsetid(ML, ml_opset)]
+    opsets = [
+        helper.make_opsetid("", 20),
+        helper.make_opsetid(ML, ml_opset),
+        helper.make_opsetid(MICROSOFT, 1),
+    ]
     return onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=opsets, ir_version=9))
 
 

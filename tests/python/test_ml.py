@@ -9,6 +9,7 @@ from onnx import numpy_helper
 from onnxmltools.convert.common.data_types import FloatTensorType
 from single_case import check, check_node, node_model, refusal, strings, write_call
 from sklearn import datasets, ensemble, impute, linear_model, pipeline, preprocessing, svm, tree
+from sklearn.feature_extraction import text
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -84,6 +85,23 @@ def test_boosters_with_missing_values(tmp_path, library, target):
     convert = getattr(onnxmltools, f"convert_{library}")
     model = convert(booster, initial_types=[("X", FloatTensorType([None, x.shape[1]]))])
     assert check(tmp_path, model, {"X": x[1::2]}) == 1
+
+
+def test_two_classes_with_a_score_each_agree_with_xgboost_itself(tmp_path):
+    x = WINE.astype("f4")
+    booster = xgboost.XGBClassifier(**SMALL, n_jobs=1, objective="multi:softprob", num_class=2)
+    probabilities = booster.fit(x[::2], (KINDS[::2] == 1) * 1).predict_proba(x[1::2])
+    model = onnxmltools.convert_xgboost(booster, initial_types=[("X", FloatTensorType([None, x.shape[1]]))])
+    check(tmp_path, model, {"X": x[1::2]}, [probabilities.argmax(1), probabilities])
+
+
+def test_a_text_classifier(tmp_path):
+    texts = strings("The ferry was late", "A fine, fine day", "Late again!", "What a fine ferry", "?")
+    words = text.TfidfVectorizer(ngram_range=(1, 2))
+    classifier = pipeline.make_pipeline(words, linear_model.LogisticRegression())
+    classifier.fit(texts[:4], ["bad", "good", "bad", "good"])
+    model = skl2onnx.to_onnx(classifier, texts[:1].astype(str), options={id(words): {"locale": "C.UTF-8"}})
+    check(tmp_path, model, {"X": texts})
 
 
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]

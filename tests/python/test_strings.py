@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from single_case import check_node, refusal, strings
+from single_case import MICROSOFT, check_node, refusal, strings
 
 WORDS = strings("The", "", "Straße", "ÉCOLE", "the", "привет", "of", "Of", "a b")
 
@@ -87,6 +87,23 @@ def test_regex_neither_recurses_nor_backtracks(tmp_path):
     check_node(tmp_path, "RegexFullMatch", {"x": x}, [np.array([False, True])], pattern="(a|aa)*b")
 
 
+TOKENIZER = {"domain": MICROSOFT, "mark": 0, "mincharnum": 1, "pad_value": "#"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tokenexp": r"\pL*", "mincharnum": 3},
+        {"tokenexp": "."},
+        {"separators": [""], "mark": 1},
+        {"separators": ["[ae]+", " "], "mincharnum": 2},
+    ],
+)
+def test_tokenizer(tmp_path, settings):
+    x = strings("a sea of éé, and\nmore", "", "Straße 12", "x").reshape(2, 2)
+    check_node(tmp_path, "Tokenizer", {"x": x}, **TOKENIZER | settings)
+
+
 NGRAMS = {
     "ngram_counts": [0, 3, 9],
     "ngram_indexes": [6, 1, 2, 0, 4, 3, 7, 5],
@@ -119,6 +136,7 @@ def test_ngrams(tmp_path, settings):
     ("op", "attributes", "words"),
     [
         ("RegexFullMatch", {"pattern": "(a"}, "pattern"),
+        ("Tokenizer", TOKENIZER, "tokenexp"),
         ("StringNormalizer", {"case_change_action": "TITLE"}, "TITLE"),
         ("StringNormalizer", {"stopwords": [b"\xff"]}, "UTF-8"),
         ("TfIdfVectorizer", NGRAMS, "pool_strings"),

@@ -1,5 +1,6 @@
 """The suite's cases."""
 
+import json
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -57,7 +58,11 @@ def script_path(name: str) -> Path:
     return WORK / "scripts" / name / "script.json"
 
 
+def is_ready(script: Path) -> bool:
+    return script.exists() and all(Path(model).exists() for model in json.loads(script.read_text())["models"])
+
+
 def ensure_scripts(names: Sequence[str]) -> None:
-    if missing := [name for name in names if not script_path(name).exists()]:
+    if missing := [name for name in names if not is_ready(script_path(name))]:
         command = [sys.executable, "-m", "harness.shipped.recipes", *missing]
         subprocess.run(command, check=True, stdout=sys.stderr)

@@ -1,6 +1,4 @@
-// Operators on strings.
-#include <re2/re2.h>
-
+// Operators that join, normalize and count strings.
 #include <algorithm>
 
 #include "jit/onnx/ml.h"
@@ -17,52 +15,7 @@ using runtime::HostLaunch;
 using runtime::KeyIndex;
 using runtime::LetterCase;
 
-Value string_input(Call& call) {
-  expect_strings(call.op(), call.input(0));
-  return call.input(0);
-}
-
 void lower_string_concat(Call& call) { call.set(concat_strings(call.input(0), call.input(1))); }
-
-std::shared_ptr<const void> prepare_regex(const NodeView& node) {
-  const auto regex = std::make_shared<RE2>(std::string(node.text("pattern")), RE2::Quiet);
-  if (!regex->ok()) node.malformed("the pattern is not valid: {}", regex->error());
-  return regex;
-}
-
-void lower_regex_full_match(Call& call) {
-  call.set(host_map("regex_full_match", {string_input(call)},
-                    [regex = call.prepared<RE2>()](const HostLaunch& launch, int64_t at) {
-                      const std::string_view text = text_at(launch, 0, at);
-                      return RE2::FullMatch({text.data(), text.size()}, *regex);
-                    }));
-}
-
-void lower_string_split(Call& call) {
-  const Value x = string_input(call);
-  const int64_t limit = call.integer("maxsplit", -1);
-  const auto parts_at = [delimiter = std::string(call.text("delimiter")), limit](const HostLaunch& launch,
-                                                                                 int64_t at) {
-    return runtime::split_text(text_at(launch, 0, at), delimiter, limit < 0 ? INT64_MAX : limit);
-  };
-  const Value counts =
-      host_map("count_parts", {x}, [parts_at](const HostLaunch& launch, int64_t at) -> int64_t {
-        return std::ssize(parts_at(launch, at));
-      });
-  call.set(1, counts);
-
-  const int64_t elements = shape_of(x).elements();
-  const int64_t width = elements == 0 ? 0 : read(max(counts)).values<int64_t>()[0];
-  const auto fill = [parts_at, width](const HostLaunch& launch, int64_t at) {
-    const std::vector<std::string_view> parts = parts_at(launch, at);
-    for (int64_t part = 0; part < width; ++part) {
-      launch.result<runtime::StringHandle>()[at * width + part] =
-          part < std::ssize(parts) ? launch.strings.add(std::string(parts[part])) : nullptr;
-    }
-  };
-  call.set(host_tasks("split_strings", elements, 100.0 * width, {x},
-                      {DType::string, join(shape_of(x), {width})}, fill));
-}
 
 struct Normalizer {
   LetterCase action;
@@ -88,7 +41,8 @@ std::shared_ptr<const void> prepare_string_normalizer(const NodeView& node) {
 
 void lower_string_normalizer(Call& call) {
   const auto [action, folding, stop_words] = *call.prepared<Normalizer>();
-  const Value x = string_input(call);
+  const Value x = call.input(0);
+  expect_strings(call.op(), x);
   if (x.rank() != 1 && (x.rank() != 2 || x.size(0) != 1))
     reject(call.op(), "expected [C] or [1,C], but got {}", describe(x));
   Value words = flatten(x);
@@ -183,14 +137,12 @@ void lower_vectorizer(Call& call) {
 }
 
 constexpr Operator rows[] = {
-    {"RegexFullMatch", {1}, lower_regex_full_match, "pattern:s!", prepare_regex},
     {"StringConcat", {2}, lower_string_concat},
     {"StringNormalizer",
      {1},
      lower_string_normalizer,
      "case_change_action:s is_case_sensitive:i locale:s stopwords:S",
      prepare_string_normalizer},
-    {"StringSplit", {1}, lower_string_split, "delimiter:s maxsplit:i"},
     {"TfIdfVectorizer",
      {1},
      lower_vectorizer,
