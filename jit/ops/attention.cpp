@@ -1,5 +1,6 @@
 #include "jit/ops/attention.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "jit/ops/support.h"
@@ -9,18 +10,6 @@ namespace jitney {
 using namespace jit;
 
 namespace {
-
-/// Repeats each head of a key or value for the query heads that share it.
-Value share_heads(Value query, Value shared) {
-  if (query.rank() < 3 || shared.rank() < 3) return shared;
-  const int64_t heads = query.size(-3);
-  const int64_t shared_heads = shared.size(-3);
-  if (shared_heads <= 1 || heads <= 1 || shared_heads == heads) return shared;
-  if (heads % shared_heads != 0) {
-    reject("attention", "the heads of {} cannot share those of {}", describe(query), describe(shared));
-  }
-  return repeat(shared, heads / shared_heads, -3);
-}
 
 void check_operands(Value query, Value key, Value value) {
   expect_float("attention", query);
@@ -52,7 +41,74 @@ std::optional<Value> combined_mask(Value query, const Shape& scores, const Atten
   return restrict_mask(mask, arange(scores.back()) <= unsqueeze(last_visible, 1));
 }
 
+Value softmax_with_sink(Value scores, Value sink) {
+  const Value largest = maximum(max(scores, -1, true), sink);
+  const Value weights = exp(scores - largest);
+  return weights * (1 / (sum(weights, -1, true) + exp(sink - largest)));
+}
+
 }  // namespace
+
+Value jit::share_heads(Value query, Value shared) {
+  if (query.rank() < 3 || shared.rank() < 3) return shared;
+  const int64_t heads = query.size(-3);
+  const int64_t shared_heads = shared.size(-3);
+  if (shared_heads <= 1 || heads <= 1 || shared_heads == heads) return shared;
+  if (heads % shared_heads != 0) {
+    reject("attention", "the heads of {} cannot share those of {}", describe(query), describe(shared));
+  }
+  return repeat(shared, heads / shared_heads, -3);
+}
+
+Value jit::split_heads(std::string_view op, Value x, int64_t heads) {
+  if (x.rank() != 3 || heads <= 0 || x.size(2) % heads != 0)
+    reject(op, "{} does not divide into {} heads", describe(x), heads);
+  return swap_axes(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
+}
+
+Value jit::merge_heads(Value x) { return flatten(swap_axes(x, 1, 2), 2); }
+
+Value jit::rotate_pairs(std::string_view op, Value x, Value cosine, Value sine, bool interleaved) {
+  const int64_t pairs = cosine.size(-1);
+  const Value wide = widen(x);
+  const Value first = interleaved ? slice(wide, -1, 0, 2 * pairs, 2) : slice(wide, -1, 0, pairs);
+  const Value second = interleaved ? slice(wide, -1, 1, 2 * pairs, 2) : slice(wide, -1, pairs, 2 * pairs);
+  if (2 * pairs > x.size(-1) || shape_of(sine) != shape_of(cosine) ||
+      !broadcasts_to(shape_of(cosine), shape_of(first))) {
+    reject(op, "cannot rotate {} by cosines {} and sines {}", describe(x), describe(cosine), describe(sine));
+  }
+  const Value real = widen(cosine) * first - widen(sine) * second;
+  const Value imaginary = widen(sine) * first + widen(cosine) * second;
+  const Value rest = slice(wide, -1, 2 * pairs);
+  return cast(interleaved ? concat({flatten(stack({real, imaginary}, -1), -2), rest}, -1)
+                          : concat({real, imaginary, rest}, -1),
+              x.dtype());
+}
+
+Value jit::counts_up_to(std::string_view op, Value counts, int64_t most) {
+  expect_dtype(op, counts.dtype(), kernels::Accepts::integers);
+  const Value wide = cast(counts, i64);
+  // As an index, a negative one would count from the end.
+  return checked_indices(op, where(wide < 0, most + 1, wide), most + 1);
+}
+
+Value jit::overwrite_cache(std::string_view op, Value cache, Value fresh, Value sources, size_t axis) {
+  Shape expected = shape_of(cache);
+  const auto along = static_cast<int64_t>(axis);
+  if (fresh.rank() == cache.rank()) expected[axis] = std::min(fresh.size(along), cache.size(along));
+  if (shape_of(fresh) != expected || fresh.dtype() != cache.dtype())
+    reject(op, "{} does not fit along axis {} of the cache {}", describe(fresh), axis, describe(cache));
+  const int64_t count = fresh.size(along);
+  if (count == 0) return cache;
+  Shape by_position = Shape::filled(cache.rank(), 1);
+  by_position[0] = sources.size(0);
+  by_position[axis] = sources.size(1);
+  if (count > 1) {
+    const std::vector indices{unsqueeze(arange(cache.size(0)), 1), clip(sources, 0, count - 1)};
+    fresh = move_axis(gather(move_axis(fresh, along, 1), indices), 1, along);
+  }
+  return where(reshape(sources >= 0 && sources < count, by_position), fresh, cache);
+}
 
 Value jit::restrict_mask(const std::optional<Value>& mask, Value visible) {
   if (!mask) return visible;
@@ -60,7 +116,7 @@ Value jit::restrict_mask(const std::optional<Value>& mask, Value visible) {
 }
 
 AttentionStages jit::attention_stages(Value query, Value key, Value value, const AttentionOptions& options,
-                                      std::optional<DType> softmax_dtype) {
+                                      const SoftmaxOptions& softmax_options) {
   check_operands(query, key, value);
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
   AttentionStages stages;
@@ -73,12 +129,14 @@ AttentionStages jit::attention_stages(Value query, Value key, Value value, const
   if (mask)
     stages.masked = mask->dtype() == boolean ? where(*mask, stages.capped, -HUGE_VAL) : stages.capped + *mask;
   const DType wide = stages.masked.dtype();
-  stages.weights = cast(softmax(cast(stages.masked, softmax_dtype.value_or(wide))), wide);
+  const Value scores = cast(stages.masked, softmax_options.dtype.value_or(wide));
+  stages.weights =
+      cast(softmax_options.sink ? softmax_with_sink(scores, *softmax_options.sink) : softmax(scores), wide);
   stages.output = matmul(stages.weights, share_heads(query, widen(value)));
 
   // Softmax gives NaN for a query that sees no key. Mending the output from the mask alone leaves the chain
   // from matmul to matmul plain, for the fuser.
-  if (options.mask || (options.causal && options.causal_offset < 0)) {
+  if (!softmax_options.always_sees_a_key && (options.mask || (options.causal && options.causal_offset < 0))) {
     const Value sees_a_key = any(mask->dtype() == boolean ? *mask : *mask != -HUGE_VAL, -1, true);
     stages.weights = where(sees_a_key, stages.weights, 0);
     stages.output = where(sees_a_key, stages.output, 0);

@@ -13,11 +13,38 @@ struct AttentionStages {
   Value output;
 };
 
-/// The scores are cast to `softmax_dtype`, if there is one, for the softmax.
+/// What only ONNX's operators ask of the softmax.
+struct SoftmaxOptions {
+  /// The scores are cast to this type for it.
+  std::optional<DType> dtype = {};
+  /// One more score for each row, which takes its share of the weight and has no value.
+  std::optional<Value> sink = {};
+  /// Promises that the mask leaves each query a key, which saves a pass over the result.
+  bool always_sees_a_key = false;
+};
+
 AttentionStages attention_stages(Value query, Value key, Value value, const AttentionOptions& options,
-                                 std::optional<DType> softmax_dtype = {});
+                                 const SoftmaxOptions& softmax_options = {});
 
 /// A mask that hides what `mask` hides, and whatever `visible` is false for.
 Value restrict_mask(const std::optional<Value>& mask, Value visible);
+
+/// [batch, length, heads * depth] becomes [batch, heads, length, depth], and back.
+Value split_heads(std::string_view op, Value x, int64_t heads);
+Value merge_heads(Value x);
+
+/// Repeats each head of a key or value for the query heads that share it.
+Value share_heads(Value query, Value shared);
+
+/// Turns pairs of elements along the last axis of x, as many as `cosine` has angles. A pair is two neighbours
+/// if `interleaved`, and otherwise has one element from each half of those that turn.
+Value rotate_pairs(std::string_view op, Value x, Value cosine, Value sine, bool interleaved);
+
+/// A user's lengths or offsets as i64. One outside [0, most] makes the call fail.
+Value counts_up_to(std::string_view op, Value counts, int64_t most);
+
+/// A cache[batch, ...] in which position p along `axis` holds position `sources[batch, p]` of `fresh`, if
+/// that has one.
+Value overwrite_cache(std::string_view op, Value cache, Value fresh, Value sources, size_t axis);
 
 }  // namespace jitney::jit

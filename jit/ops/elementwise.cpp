@@ -1,6 +1,7 @@
 #include <cmath>
 #include <utility>
 
+#include "jit/ops/narrow.h"
 #include "jit/ops/strings.h"
 #include "jit/ops/support.h"
 
@@ -57,6 +58,7 @@ Value jit::apply(std::string_view op, ScalarOp scalar_op, const Operand& a, cons
 }
 
 Value cast(Value x, DType dtype) {
+  if (is_narrow(x.dtype()) || is_narrow(dtype)) return cast_narrow(x, dtype);
   if (x.dtype() == DType::string || dtype == DType::string) return cast_strings(x, dtype);
   return value_of(current_ir().cast(id_of(x), dtype));
 }

@@ -13,6 +13,14 @@ Value merge_trailing_axes(Value x, size_t first_axis) {
   return reshape(x, join(sub_shape(shape, 0, first_axis), {sub_shape(shape, first_axis).elements()}));
 }
 
+/// Divides the centred rows of x by their root mean square.
+Standardized divide_rows(Value x, size_t first_axis, Value centred, Value centre, double epsilon) {
+  const Shape& shape = shape_of(x);
+  const Value deviation = sqrt(mean(square(centred), -1, true) + epsilon);
+  const Shape statistics = join(sub_shape(shape, 0, first_axis), Shape::filled(shape.size() - first_axis, 1));
+  return {reshape(centred / deviation, shape), reshape(centre, statistics), reshape(deviation, statistics)};
+}
+
 /// The first axis of x that `parameter` covers.
 size_t first_normalized_axis(std::string_view op, Value x, Value parameter) {
   expect_float(op, x);
@@ -48,18 +56,14 @@ Value on_shifted_rows(std::string_view op, Value x, int64_t axis, const Formula&
 }  // namespace
 
 Standardized jit::standardize(Value x, size_t first_axis, double epsilon) {
-  const Shape& shape = shape_of(x);
   const Value rows = merge_trailing_axes(x, first_axis);
   const Value centre = mean(rows, -1, true);
-  const Value centred = rows - centre;
-  const Value deviation = sqrt(mean(square(centred), -1, true) + epsilon);
-  const Shape statistics = join(sub_shape(shape, 0, first_axis), Shape::filled(shape.size() - first_axis, 1));
-  return {reshape(centred / deviation, shape), reshape(centre, statistics), reshape(deviation, statistics)};
+  return divide_rows(x, first_axis, rows - centre, centre, epsilon);
 }
 
-Value jit::divide_by_rms(Value x, size_t first_axis, double epsilon) {
+Standardized jit::divide_by_rms(Value x, size_t first_axis, double epsilon) {
   const Value rows = merge_trailing_axes(x, first_axis);
-  return reshape(rows / sqrt(mean(square(rows), -1, true) + epsilon), shape_of(x));
+  return divide_rows(x, first_axis, rows, zeros(sub_shape(shape_of(x), 0, first_axis), x.dtype()), epsilon);
 }
 
 Value softmax(Value x, int64_t axis) {
@@ -83,7 +87,7 @@ Value layer_norm(Value x, Value scale, const std::optional<Value>& bias, double 
 
 Value rms_norm(Value x, Value scale, double epsilon) {
   const size_t first_axis = first_normalized_axis("rms_norm", x, scale);
-  return cast(divide_by_rms(widen(x), first_axis, epsilon) * widen(scale), x.dtype());
+  return cast(divide_by_rms(widen(x), first_axis, epsilon).values * widen(scale), x.dtype());
 }
 
 Value batch_norm(Value x, Value scale, Value bias, Value mean, Value variance, double epsilon) {

@@ -15,7 +15,8 @@ struct Standardized {
 /// Gives the axes from `first_axis` on a mean of 0 and a variance of 1, computing in x's type.
 Standardized standardize(Value x, size_t first_axis, double epsilon);
 
-/// Divides the axes from `first_axis` on by their root mean square, computing in x's type.
-Value divide_by_rms(Value x, size_t first_axis, double epsilon);
+/// Divides the axes from `first_axis` on by their root mean square, computing in x's type. The mean is taken
+/// for 0.
+Standardized divide_by_rms(Value x, size_t first_axis, double epsilon);
 
 }  // namespace jitney::jit

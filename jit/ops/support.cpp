@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "jit/ops/quantize.h"
+
 namespace jitney::jit {
 namespace {
 
@@ -91,6 +93,8 @@ Value to_value(std::string_view op, const Operand& operand, DType dtype) {
       reject(op, "expected {}, got {}; cast it first", to_string(dtype), describe(*value));
     return *value;
   }
+  // A constant, where a cast would be an expression: a pad takes its bits.
+  if (is_narrow(dtype)) return constant(Trace::current().read(cast(to_value(op, operand, f64), dtype)));
   int64_t whole = 0;
   if (const auto* number = std::get_if<double>(&operand.content)) {
     if (is_float(dtype)) return value_of(current_ir().full({}, dtype, *number));
@@ -118,10 +122,8 @@ Value host_call(runtime::HostCall call, const std::vector<Value>& inputs, const 
 }
 
 Value unpack_bits(Value bytes, const TensorType& type) {
-  const int bits = bit_width(type.dtype);
-  const Value shifts = cast(arange(0, 8, bits), u8);
-  const Value codes = shift_right(unsqueeze(bytes, -1), shifts) & ((1 << bits) - 1);
-  return bitcast(reshape(slice(flatten(codes), 0, 0, type.shape.elements()), type.shape), type.dtype);
+  const Value codes = split_bytes(bytes, bit_width(type.dtype));
+  return bitcast(reshape(slice(codes, 0, 0, type.shape.elements()), type.shape), type.dtype);
 }
 
 Value along_axis(Value vector, size_t axis, size_t rank) {

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from cases import Cases, Random
 
 
 @pytest.fixture(autouse=True)
@@ -10,3 +11,13 @@ def cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     for name in ("JITNEY_CACHE_LAYERS", "JITNEY_CACHE_LIMIT", "JITNEY_LOG"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def cases(tmp_path: Path) -> Cases:
+    return Cases(tmp_path / "cases")
+
+
+@pytest.fixture
+def random() -> Random:
+    return Random()

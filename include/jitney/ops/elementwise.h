@@ -5,6 +5,8 @@
 namespace jitney {
 
 /// Floats become integers by truncation, saturating, and NaN becomes 0. Narrowed integers wrap around.
+/// The narrow types follow ONNX: their floats saturate, and their integers take the nearest one and wrap
+/// around.
 JITNEY_API Value cast(Value x, DType dtype);
 /// The same bits as another type of the same width.
 JITNEY_API Value bitcast(Value x, DType dtype);

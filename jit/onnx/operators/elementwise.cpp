@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "jit/onnx/call.h"
+#include "jit/ops/narrow.h"
 
 namespace jitney::onnx {
 namespace {
@@ -81,11 +82,19 @@ void lower_clip(Call& call) {
   call.set(x);
 }
 
-// Cast's `saturate` and `round_mode` only concern the 8-bit floats, which are refused.
-void lower_cast(Call& call) {
-  const DType dtype = call.dtype("to", f32);
+void cast_to(Call& call, DType dtype) {
   if (dtype == i64 && call.known(0)) return call.set(0, *call.known(0));
-  call.set(cast(call.input(0), dtype));
+  if (!is_narrow(dtype)) return call.set(cast(call.input(0), dtype));
+  const auto rounding = static_cast<PowerRounding>(call.choice("round_mode", {"up", "down", "nearest"}));
+  call.set(cast_narrow(call.input(0), dtype, {call.flag("saturate", true), rounding}));
+}
+
+void lower_bit_cast(Call& call) {
+  const Value x = call.input(0);
+  const DType dtype = call.dtype("to", f32);
+  if (bit_width(x.dtype()) != bit_width(dtype))
+    reject(call.op(), "{} and {} differ in width", describe(x), to_string(dtype));
+  call.set(bitcast(x, dtype));
 }
 
 void lower_is_inf(Call& call) {
@@ -139,7 +148,6 @@ void lower_shrink(Call& call) {
   call.set(cast(where(x < -threshold, x + bias, where(x > threshold, x - bias, 0)), dtype));
 }
 
-/// Outside training, whatever its ratio and seed, dropout passes everything through.
 constexpr std::string_view legacy_broadcast = "axis:i broadcast:i";
 
 constexpr Operator rows[] = {
@@ -174,11 +182,9 @@ constexpr Operator rows[] = {
     {"BitwiseNot", {1}, [](Call& call) { call.set(~call.input(0)); }},
     {"BitShift", {2}, lower_bit_shift, "direction:s!"},
 
-    {"Cast", {1}, lower_cast, "to:i! saturate:i round_mode:s"},
-    {"CastLike",
-     {2},
-     [](Call& call) { call.set(cast(call.input(0), call.input(1).dtype())); },
-     "saturate:i round_mode:s"},
+    {"Cast", {1}, [](Call& call) { cast_to(call, call.dtype("to", f32)); }, "to:i! saturate:i round_mode:s"},
+    {"CastLike", {2}, [](Call& call) { cast_to(call, call.input(1).dtype()); }, "saturate:i round_mode:s"},
+    {"BitCast", {1}, lower_bit_cast, "to:i!"},
 
     {"Neg", {1}, [](Call& call) { call.set(-call.input(0)); }},
     {"Reciprocal", {1}, [](Call& call) { call.set(1 / call.input(0)); }},

@@ -2,84 +2,23 @@
 #include <algorithm>
 #include <cmath>
 
-#include "jit/onnx/call.h"
+#include "jit/onnx/attributes.h"
 #include "jit/ops/resize.h"
-#include "jit/ops/window.h"
-#include "runtime/arithmetic.h"
 
 namespace jitney::onnx {
 namespace {
 
 using namespace jit;
 
-enum class AutoPad : uint8_t { none, valid, same_upper, same_lower };
-
-AutoPad auto_pad(const Call& call) {
-  // Some exporters write the default as an empty string.
-  const size_t mode = call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
-  return mode > static_cast<size_t>(AutoPad::same_lower) ? AutoPad::none : static_cast<AutoPad>(mode);
-}
-
-/// The window as the attributes give it, before any automatic padding.
-Window declared_window(Call& call, const Shape& sizes) {
-  const std::span<const int64_t> pads = call.list("pads");
-  const size_t rank = sizes.size();
-  if (rank == 0 || call.input(0).rank() != rank + 2) {
-    reject(call.op(), "the window {} does not match the spatial axes of {}", to_string(sizes),
-           describe(call.input(0)));
-  }
-  if (!pads.empty() && pads.size() != 2 * rank)
-    call.malformed("expected {} pads, got {}", 2 * rank, pads.size());
-  if (auto_pad(call) != AutoPad::none && std::ranges::count(pads, 0) != std::ssize(pads)) {
-    call.malformed("it has both pads and auto_pad");
-  }
-  if (call.attribute("kernel_shape") && Shape(call.list("kernel_shape")) != sizes) {
-    call.malformed("kernel_shape differs from the weight's {}", to_string(sizes));
-  }
-  try {
-    return {call.op(),
-            sizes,
-            call.list("strides"),
-            call.list("dilations"),
-            pads.first(pads.size() / 2),
-            pads.last(pads.size() / 2)};
-  } catch (const Error& error) {
-    throw Error(ErrorCode::invalid_model, error.what());
-  }
-}
-
-/// Divides a total padding between the two ends. SAME_UPPER puts the odd one behind.
-void divide_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
-  window.before[axis] = mode == AutoPad::same_upper ? total / 2 : total - total / 2;
-  window.after[axis] = total - window.before[axis];
-}
-
-Window padded_window(Call& call, const Shape& sizes) {
-  Window window = declared_window(call, sizes);
-  const AutoPad mode = auto_pad(call);
-  for (size_t axis = 0; mode >= AutoPad::same_upper && axis < window.rank(); ++axis) {
-    const int64_t size = shape_of(call.input(0))[axis + 2];
-    const int64_t covered =
-        (ceil_div(size, window.strides[axis]) - 1) * window.strides[axis] + window.reach(axis);
-    divide_padding(window, axis, std::max<int64_t>(covered - size, 0), mode);
-  }
-  return window;
-}
-
-Shape weight_window(Call& call) {
-  expect_rank_at_least(call.op(), call.input(1), 3);
-  return sub_shape(shape_of(call.input(1)), 2);
-}
-
 void lower_conv(Call& call) {
-  const Window window = padded_window(call, weight_window(call));
-  call.set(conv(call.input(0), call.input(1), call.optional_input(2),
-                {window.strides, window.before, window.after, window.dilations, call.integer("group", 1)}));
+  const Value x = call.input(0);
+  const Value weight = call.input(1);
+  call.set(conv(x, weight, call.optional_input(2), conv_options(call, x, weight)));
 }
 
 void lower_conv_transpose(Call& call) {
   const Value x = call.input(0);
-  Window window = declared_window(call, weight_window(call));
+  Window window = declared_window(call, x, weight_window(call, call.input(1)));
   Shape extra = per_spatial_axis(call.op(), "output paddings", call.list("output_padding"), window.rank(), 0);
   std::span<const int64_t> wanted = call.list("output_shape");
   if (wanted.size() == window.rank() + 2) wanted = wanted.subspan(2);
@@ -126,23 +65,13 @@ void lower_col2im(Call& call) {
 
 void lower_causal_conv(Call& call) {
   const Value x = call.input(0);
-  const int64_t history = weight_window(call)[0] - 1;
+  const int64_t history = weight_window(call, call.input(1))[0] - 1;
   const Value extended =
       call.has_input(3) ? concat({call.input(3), x}, 2) : pad(x, {0, 0, history}, {0, 0, 0});
   if (extended.size(2) != x.size(2) + history) reject(call.op(), "expected a state of {} positions", history);
   const Value result = conv(extended, call.input(1), call.optional_input(2), {.groups = x.size(1)});
   call.set(call.choice("activation", {"none", "silu", "swish"}) == 0 ? result : silu(result));
   call.set(1, slice(extended, 2, x.size(2)));
-}
-
-PoolOptions pool_options(Call& call) {
-  const Window window = padded_window(call, call.list("kernel_shape"));
-  return {window.strides,
-          window.before,
-          window.after,
-          window.dilations,
-          call.flag("ceil_mode") && auto_pad(call) == AutoPad::none,
-          call.flag("count_include_pad")};
 }
 
 /// For each window, the number of its first largest element within all of x.
@@ -163,14 +92,39 @@ Value max_pool_indices(Call& call, const PoolOptions& options, Value largest) {
 }
 
 void lower_max_pool(Call& call) {
-  const PoolOptions options = pool_options(call);
+  const PoolOptions options = pool_options(call, call.input(0));
   const Value largest = max_pool(call.input(0), call.list("kernel_shape"), options);
   call.set(largest);
   if (call.wants(1)) call.set(1, max_pool_indices(call, options, largest));
 }
 
+/// The indices count within the shape that the window implies. A larger output_shape adds zeros behind.
+void lower_max_unpool(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = call.input(1);
+  if (shape_of(indices) != shape_of(x))
+    reject(call.op(), "expected an index for each element of {}, got {}", describe(x), describe(indices));
+  const Window window = declared_window(call, x, call.list("kernel_shape"));
+  Shape shape = shape_of(x);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    shape[axis + 2] = multiply_extents(call.op(), shape[axis + 2], window.strides[axis]) -
+                      window.strides[axis] + window.sizes[axis] - window.before[axis] - window.after[axis];
+  }
+  const Value image =
+      reshape(scatter(zeros({shape.elements()}, x.dtype()), {flatten(indices)}, flatten(x)), shape);
+  if (!call.has_input(2)) return call.set(image);
+  Shape added = call.read_shape(2);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (added.size() != shape.size() || added[axis] < shape[axis])
+      reject(call.op(), "the output shape {} does not hold {}", to_string(call.read_shape(2)),
+             to_string(shape));
+    added[axis] -= shape[axis];
+  }
+  call.set(pad(image, Shape::filled(shape.size(), 0), added));
+}
+
 void lower_average_pool(Call& call) {
-  call.set(average_pool(call.input(0), call.list("kernel_shape"), pool_options(call)));
+  call.set(average_pool(call.input(0), call.list("kernel_shape"), pool_options(call, call.input(0))));
 }
 
 /// The p-norm of each window, where `add_up` sums over the windows.
@@ -183,21 +137,14 @@ void lp_pool(Call& call, const Sum& add_up) {
 }
 
 void lower_lp_pool(Call& call) {
-  const PoolOptions options = pool_options(call);
+  const PoolOptions options = pool_options(call, call.input(0));
   lp_pool(call, [&](Value x) {
     return sum(pooling_windows(call.op(), x, call.list("kernel_shape"), options, 0), -1);
   });
 }
 
-Shape spatial_axes(Call& call) {
-  expect_rank_at_least(call.op(), call.input(0), 2);
-  Shape axes;
-  for (int64_t axis = 2; axis < call.input(0).rank(); ++axis) axes.push_back(axis);
-  return axes;
-}
-
 void lower_global_lp_pool(Call& call) {
-  lp_pool(call, [&](Value x) { return sum(x, spatial_axes(call), true); });
+  lp_pool(call, [&](Value x) { return sum(x, spatial_axes(call, call.input(0)), true); });
 }
 
 int64_t to_size(const Call& call, double size) {
@@ -301,13 +248,18 @@ constexpr Operator rows[] = {
      {1},
      lower_max_pool,
      "auto_pad:s ceil_mode:i dilations:I kernel_shape:I! pads:I storage_order:i strides:I"},
+    {"MaxUnpool", {2, 3}, lower_max_unpool, "kernel_shape:I! pads:I strides:I"},
     {"AveragePool",
      {1},
      lower_average_pool,
      "auto_pad:s ceil_mode:i count_include_pad:i dilations:I kernel_shape:I! pads:I strides:I"},
     {"LpPool", {1}, lower_lp_pool, "auto_pad:s ceil_mode:i dilations:I kernel_shape:I! p:i pads:I strides:I"},
-    {"GlobalMaxPool", {1}, [](Call& call) { call.set(max(call.input(0), spatial_axes(call), true)); }},
-    {"GlobalAveragePool", {1}, [](Call& call) { call.set(mean(call.input(0), spatial_axes(call), true)); }},
+    {"GlobalMaxPool",
+     {1},
+     [](Call& call) { call.set(max(call.input(0), spatial_axes(call, call.input(0)), true)); }},
+    {"GlobalAveragePool",
+     {1},
+     [](Call& call) { call.set(mean(call.input(0), spatial_axes(call, call.input(0)), true)); }},
     {"GlobalLpPool", {1}, lower_global_lp_pool, "p:i"},
     {"Upsample", {1, 2}, lower_upsample, "mode:s scales:F"},
     {"Resize",

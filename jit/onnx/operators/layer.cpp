@@ -1,5 +1,5 @@
 // Matrix products and norms.
-#include "jit/onnx/call.h"
+#include "jit/onnx/attributes.h"
 #include "jit/ops/normalize.h"
 
 namespace jitney::onnx {
@@ -17,22 +17,6 @@ Value stashed(Call& call) {
   return call.dtype("stash_type", f32) == f64 ? cast(x, f64) : widen(x);
 }
 
-// Before opset 7, `broadcast` merely allows what is now always allowed.
-void lower_gemm(Call& call) {
-  const auto matrix = [&](size_t index, std::string_view transposed) {
-    const Value operand = call.input(index);
-    if (operand.rank() != 2) reject(call.op(), "expected a matrix, got {}", describe(operand));
-    return call.flag(transposed) ? transpose(operand) : operand;
-  };
-  const auto scaled = [&](Value x, std::string_view name) {
-    return call.number(name, 1) == 1 ? x : x * call.number(name, 1);
-  };
-  const Value a = matrix(0, "transA");
-  const Value product = scaled(matmul(a, matrix(1, "transB")), "alpha");
-  if (!call.has_input(2) || call.number("beta", 1) == 0) return call.set(product);
-  call.set(product + broadcast_to(scaled(call.input(2), "beta"), shape_of(product)));
-}
-
 void lower_layer_norm(Call& call) {
   const Value x = stashed(call);
   const Standardized norm =
@@ -46,30 +30,44 @@ void lower_layer_norm(Call& call) {
 
 void lower_rms_norm(Call& call) {
   const Value x = stashed(call);
-  const Value norm =
+  const Standardized norm =
       divide_by_rms(x, resolve_axis(call.op(), call.integer("axis", -1), x.rank()), epsilon(call));
-  call.set(cast(norm * broadcast_to(cast(call.input(1), x.dtype()), shape_of(x)), call.input(1).dtype()));
+  call.set(
+      cast(norm.values * broadcast_to(cast(call.input(1), x.dtype()), shape_of(x)), call.input(1).dtype()));
+  if (call.wants(1)) call.set(1, cast(1 / norm.deviation, call.dtype("stash_type", f32)));
+}
+
+/// The opsets between 7 and 13 tell by the outputs alone.
+bool is_training(const Call& call) {
+  if (call.opset() < 7) return !call.flag("is_test");
+  return call.opset() < 14 ? call.wants(1) || call.wants(2) || call.wants(3) || call.wants(4)
+                           : call.flag("training_mode");
 }
 
 void lower_batch_norm(Call& call) {
-  if (!call.flag("spatial", true)) call.unsupported("spatial=0");
-  const Value x = call.input(0);
-  const bool training = call.opset() < 7 ? !call.flag("is_test") : call.flag("training_mode");
-  if (!training) {
-    const Value with_channels = x.rank() == 1 ? unsqueeze(x, 1) : x;
-    const Value result =
-        batch_norm(with_channels, call.input(1), call.input(2), call.input(3), call.input(4), epsilon(call));
-    return call.set(reshape(result, shape_of(x)));
+  const Value input = call.input(0);
+  // Unless it is spatial, each position of each channel has statistics of its own.
+  const bool per_position = !call.flag("spatial", true) && call.input(1).rank() > 1;
+  const Value x = input.rank() == 1 ? unsqueeze(input, 1) : per_position ? flatten(input, 1) : input;
+  const auto vector = [&](size_t index) {
+    return per_position ? flatten(call.input(index)) : call.input(index);
+  };
+  Value statistics[] = {vector(3), vector(4)};
+  if (is_training(call)) {
+    const Value by_channel = flatten(move_axis(widen(x), 1, 0), 1);
+    const Value measured[] = {mean(by_channel, 1), variance(by_channel, 1)};
+    const double momentum = call.number("momentum", 0.9F);
+    for (size_t i = 0; i < 2; ++i) {
+      const Value running = call.input(3 + i);
+      const Value current = reshape(cast(measured[i], running.dtype()), shape_of(running));
+      call.set(1 + i, running * momentum + current * (1 - momentum));
+      call.set(3 + i, current);
+      statistics[i] = measured[i];
+    }
   }
-  expect_rank_at_least(call.op(), x, 2);
-  const Value by_channel = flatten(move_axis(widen(x), 1, 0), 1);
-  const Value statistics[] = {mean(by_channel, 1), variance(by_channel, 1)};
-  call.set(batch_norm(x, call.input(1), call.input(2), statistics[0], statistics[1], epsilon(call)));
-  const double momentum = call.number("momentum", 0.9F);
-  for (size_t i = 0; i < 2; ++i) {
-    const Value running = call.input(3 + i);
-    call.set(1 + i, running * momentum + cast(statistics[i], running.dtype()) * (1 - momentum));
-  }
+  const Value scale = vector(1);
+  call.set(
+      reshape(batch_norm(x, scale, vector(2), statistics[0], statistics[1], epsilon(call)), shape_of(input)));
 }
 
 void lower_instance_norm(Call& call) {
@@ -124,13 +122,19 @@ void lower_local_response_norm(Call& call) {
 
 constexpr Operator rows[] = {
     {"MatMul", {2}, [](Call& call) { call.set(matmul(call.input(0), call.input(1))); }},
-    {"Gemm", {2, 3}, lower_gemm, "alpha:f beta:f transA:i transB:i broadcast:i"},
+    // Before opset 7, `broadcast` merely allows what is now always allowed.
+    {"Gemm",
+     {2, 3},
+     [](Call& call) { call.set(gemm(call)); },
+     "alpha:f beta:f transA:i transB:i broadcast:i"},
     {"Einsum",
      {1, many},
      [](Call& call) { call.set(einsum(call.attribute("equation")->text, call.inputs())); },
      "equation:s!"},
     {"LayerNormalization", {2, 3}, lower_layer_norm, "axis:i epsilon:f stash_type:i"},
     {"RMSNormalization", {2}, lower_rms_norm, "axis:i epsilon:f stash_type:i"},
+    // ONNX Runtime's name for it, which it puts in the default domain.
+    {"SimplifiedLayerNormalization", {2}, lower_rms_norm, "axis:i epsilon:f stash_type:i"},
     {"BatchNormalization", {5}, lower_batch_norm, "epsilon:f momentum:f training_mode:i is_test:i spatial:i"},
     {"InstanceNormalization", {3}, lower_instance_norm, "epsilon:f"},
     {"GroupNormalization", {3}, lower_group_norm, "epsilon:f num_groups:i! stash_type:i"},

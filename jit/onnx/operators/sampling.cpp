@@ -1,5 +1,5 @@
 // Operators that read an image at computed coordinates.
-#include "jit/onnx/call.h"
+#include "jit/onnx/attributes.h"
 #include "jit/ops/resize.h"
 
 namespace jitney::onnx {
@@ -108,8 +108,65 @@ void lower_affine_grid(Call& call) {
   }));
 }
 
+/// The two pixels around coordinates that count pixels, with zeros outside.
+std::vector<GridTap> linear_taps(Value coordinate, int64_t size) {
+  std::vector<GridTap> taps;
+  for (const Value at : {floor(coordinate), floor(coordinate) + 1})
+    taps.push_back({clip(cast(at, i64), 0, size - 1), 1 - abs(at - coordinate), at >= 0 && at < size});
+  return taps;
+}
+
+/// Samples each window into channels, which a pointwise convolution then combines.
+void lower_deform_conv(Call& call) {
+  expect_float(call.op(), call.input(0));
+  const Value x = widen(call.input(0));
+  const Value weight = widen(call.input(1));
+  const Window window = declared_window(call, x, weight_window(call, weight));
+  if (window.rank() > 3) call.unsupported("more than 3 spatial axes");
+  const auto rank = static_cast<int64_t>(window.rank());
+  const Shape positions = window.positions(call.op(), shape_of(x));
+  const int64_t batch = x.size(0);
+  const int64_t groups = positive(call, "offset_group", 1);
+  const int64_t taps = window.sizes.elements();
+  if (x.size(1) % groups != 0)
+    reject(call.op(), "{} does not divide into {} offset groups", describe(x), groups);
+  const auto by_tap = [&](size_t index, int64_t numbers) {
+    const Shape expected = join({batch, multiply_extents(call.op(), groups * numbers, taps)}, positions);
+    if (shape_of(call.input(index)) != expected)
+      reject(call.op(), "expected {} as input {}, got {}", to_string(expected), index,
+             describe(call.input(index)));
+    return move_axis(reshape(widen(call.input(index)), join({batch, groups, taps, numbers}, positions)), 3,
+                     -1);
+  };
+
+  const Value offsets = by_tap(2, rank);
+  std::vector<std::vector<GridTap>> neighbours;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Value tap = arange(taps) / sub_shape(window.sizes, axis + 1).elements() % window.sizes[axis];
+    const Value start = arange(positions[axis]) * window.strides[axis] - window.before[axis];
+    const Value regular =
+        along_axis(tap * window.dilations[axis], 0, rank + 1) + along_axis(start, axis + 1, rank + 1);
+    const Value offset = squeeze(slice(offsets, -1, axis, axis + 1), -1);
+    neighbours.push_back(linear_taps(cast(regular, x.dtype()) + offset, x.size(axis + 2)));
+  }
+  const Value pixels =
+      move_axis(reshape(x, join({batch, groups, x.size(1) / groups}, sub_shape(shape_of(x), 2))), 2, -1);
+  Value samples = sum_of_taps(
+      pixels, neighbours, {along_axis(arange(batch), 0, rank + 3), along_axis(arange(groups), 1, rank + 3)});
+  if (call.has_input(4)) samples *= by_tap(4, 1);
+  const Value columns = reshape(move_axis(samples, -1, 2), join({batch, x.size(1) * taps}, positions));
+  const Value filters =
+      reshape(weight, join({weight.size(0), weight.size(1) * taps}, Shape::filled(rank, 1)));
+  const std::optional<Value> bias = call.has_input(3) ? std::optional(widen(call.input(3))) : std::nullopt;
+  call.set(cast(conv(columns, filters, bias, {.groups = call.integer("group", 1)}), call.input(0).dtype()));
+}
+
 constexpr Operator rows[] = {
     {"GridSample", {2}, lower_grid_sample, "align_corners:i mode:s padding_mode:s"},
+    {"DeformConv",
+     {3, 5},
+     lower_deform_conv,
+     "dilations:I group:i kernel_shape:I offset_group:i pads:I strides:I"},
     {"AffineGrid", {2}, lower_affine_grid, "align_corners:i"},
 };
 

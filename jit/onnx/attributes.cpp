@@ -1,0 +1,116 @@
+#include "jit/onnx/attributes.h"
+
+#include <algorithm>
+
+#include "runtime/arithmetic.h"
+
+namespace jitney::onnx {
+
+using namespace jit;
+
+namespace {
+
+Window padded_window(const NodeView& node, Value x, const Shape& sizes) {
+  Window window = declared_window(node, x, sizes);
+  const AutoPad mode = auto_pad(node);
+  for (size_t axis = 0; mode >= AutoPad::same_upper && axis < window.rank(); ++axis) {
+    const int64_t size = shape_of(x)[axis + 2];
+    const int64_t covered =
+        (ceil_div(size, window.strides[axis]) - 1) * window.strides[axis] + window.reach(axis);
+    divide_padding(window, axis, std::max<int64_t>(covered - size, 0), mode);
+  }
+  return window;
+}
+
+}  // namespace
+
+int64_t positive(const NodeView& node, std::string_view name, int64_t fallback) {
+  const int64_t value = node.integer(name, fallback);
+  if (value <= 0 || value > INT32_MAX)
+    node.malformed("the attribute \"{}\" is {}; expected 1 to {}", name, value, INT32_MAX);
+  return value;
+}
+
+DType dtype_or(const NodeView& node, std::string_view name, DType fallback) {
+  return node.integer(name) == 0 ? fallback : node.dtype(name, fallback);
+}
+
+AutoPad auto_pad(const NodeView& node) {
+  // Some exporters write the default as an empty string.
+  const size_t mode = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
+  return mode > static_cast<size_t>(AutoPad::same_lower) ? AutoPad::none : static_cast<AutoPad>(mode);
+}
+
+Window declared_window(const NodeView& node, Value x, const Shape& sizes) {
+  const std::span<const int64_t> pads = node.list("pads");
+  const size_t rank = sizes.size();
+  if (rank == 0 || x.rank() != rank + 2)
+    reject(node.op(), "the window {} does not match the spatial axes of {}", to_string(sizes), describe(x));
+  if (!pads.empty() && pads.size() != 2 * rank)
+    node.malformed("expected {} pads, got {}", 2 * rank, pads.size());
+  if (auto_pad(node) != AutoPad::none && std::ranges::count(pads, 0) != std::ssize(pads)) {
+    node.malformed("it has both pads and auto_pad");
+  }
+  if (node.attribute("kernel_shape") && Shape(node.list("kernel_shape")) != sizes) {
+    node.malformed("kernel_shape differs from the weight's {}", to_string(sizes));
+  }
+  try {
+    return {node.op(),
+            sizes,
+            node.list("strides"),
+            node.list("dilations"),
+            pads.first(pads.size() / 2),
+            pads.last(pads.size() / 2)};
+  } catch (const Error& error) {
+    throw Error(ErrorCode::invalid_model, error.what());
+  }
+}
+
+void divide_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
+  window.before[axis] = mode == AutoPad::same_upper ? total / 2 : total - total / 2;
+  window.after[axis] = total - window.before[axis];
+}
+
+Shape weight_window(const NodeView& node, Value weight) {
+  expect_rank_at_least(node.op(), weight, 3);
+  return sub_shape(shape_of(weight), 2);
+}
+
+ConvOptions conv_options(const NodeView& node, Value x, Value weight) {
+  const Window window = padded_window(node, x, weight_window(node, weight));
+  return {window.strides, window.before, window.after, window.dilations, node.integer("group", 1)};
+}
+
+PoolOptions pool_options(const NodeView& node, Value x) {
+  const Window window = padded_window(node, x, node.list("kernel_shape"));
+  return {window.strides,
+          window.before,
+          window.after,
+          window.dilations,
+          node.flag("ceil_mode") && auto_pad(node) == AutoPad::none,
+          node.flag("count_include_pad")};
+}
+
+Shape spatial_axes(const NodeView& node, Value x) {
+  expect_rank_at_least(node.op(), x, 2);
+  Shape axes;
+  for (int64_t axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
+  return axes;
+}
+
+Value gemm_operand(const NodeView& node, Value matrix, std::string_view transposed) {
+  if (matrix.rank() != 2) reject(node.op(), "expected a matrix, got {}", describe(matrix));
+  return node.flag(transposed) ? transpose(matrix) : matrix;
+}
+
+Value gemm(Call& call) {
+  const auto scaled = [&](Value x, std::string_view name) {
+    return call.number(name, 1) == 1 ? x : x * call.number(name, 1);
+  };
+  const Value a = gemm_operand(call, call.input(0), "transA");
+  const Value product = scaled(matmul(a, gemm_operand(call, call.input(1), "transB")), "alpha");
+  if (!call.has_input(2) || call.number("beta", 1) == 0) return product;
+  return product + broadcast_to(scaled(call.input(2), "beta"), shape_of(product));
+}
+
+}  // namespace jitney::onnx

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "jit/onnx/call.h"
+#include "jit/ops/window.h"
+
+// Attributes that the operators of several files share.
+namespace jitney::onnx {
+
+/// A size or a count: at least 1, and small enough that the product of two cannot overflow.
+int64_t positive(const NodeView& node, std::string_view name, int64_t fallback = 0);
+
+/// An element type, where 0 stands for the default.
+DType dtype_or(const NodeView& node, std::string_view name, DType fallback);
+
+enum class AutoPad : uint8_t { none, valid, same_upper, same_lower };
+AutoPad auto_pad(const NodeView& node);
+
+/// A window of these sizes over the image x, as the attributes give it, before any automatic padding.
+jit::Window declared_window(const NodeView& node, Value x, const Shape& sizes);
+/// Divides a total padding between the two ends. SAME_UPPER puts the odd one behind.
+void divide_padding(jit::Window& window, size_t axis, int64_t total, AutoPad mode);
+/// The spatial axes of a convolution's weight.
+Shape weight_window(const NodeView& node, Value weight);
+
+ConvOptions conv_options(const NodeView& node, Value x, Value weight);
+PoolOptions pool_options(const NodeView& node, Value x);
+
+/// The axes of x[batch, channels, ...] after those two.
+Shape spatial_axes(const NodeView& node, Value x);
+
+/// A matrix, transposed if the flag says so.
+Value gemm_operand(const NodeView& node, Value matrix, std::string_view transposed);
+/// alpha * A * B + beta * C, from the first three inputs.
+Value gemm(Call& call);
+
+}  // namespace jitney::onnx

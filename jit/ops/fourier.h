@@ -1,0 +1,16 @@
+#pragma once
+
+#include "jitney/value.h"
+
+namespace jitney::jit {
+
+/// The discrete Fourier transform of each row of f64[rows, parts, length], whose parts are the real one and
+/// perhaps the imaginary one. Gives f64[rows, 2, length]. The inverse is not divided by the length, which is
+/// from 1 to `longest_transform`.
+Value fourier(Value signals, bool inverse);
+inline constexpr int64_t longest_transform = INT32_MAX;
+
+/// The complex conjugates of f64[..., 2, length].
+Value conjugate(Value z);
+
+}  // namespace jitney::jit
