@@ -37,6 +37,7 @@ class AxisSampler {
       case Rounding::half_down: return to_position(ceil(coordinates_ - 0.5));
       case Rounding::half_up: return to_position(floor(coordinates_ + 0.5));
       case Rounding::down: return to_position(floor(coordinates_));
+      case Rounding::by_scale: return to_position(scale() < 1 ? ceil(coordinates_) : floor(coordinates_));
       case Rounding::up: break;
     }
     return to_position(ceil(coordinates_));

@@ -17,7 +17,14 @@ enum class Coordinates : uint8_t {
   tf_crop_and_resize,
 };
 
-enum class Rounding : uint8_t { half_down, half_up, down, up };
+enum class Rounding : uint8_t {
+  half_down,
+  half_up,
+  down,
+  up,
+  /// Up when shrinking and down when enlarging, as before opset 11.
+  by_scale,
+};
 
 struct ResizedAxis {
   size_t axis;

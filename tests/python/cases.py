@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 from command import PROGRAMS
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 # Sums of some dozens of f32 products of size 1, added up in another order.
 FLOAT_SUMS = ("--rtol", "1e-4", "--atol", "2e-5")
@@ -47,6 +48,23 @@ def run_onnxruntime(model, feeds):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
+def run_reference(model, feeds):
+    return ReferenceEvaluator(model).run(None, feeds)
+
+
+def make_node(op, inputs, wanted, attributes):
+    domain, _, name = op.rpartition(".")
+    names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
+    outputs = [f"y{index}" if index in wanted else "" for index in range(max(wanted) + 1)]
+    feeds = {name: np.asarray(array) for name, array in zip(names, inputs, strict=True) if name}
+    return helper.make_node(name, names, outputs, name="tested", domain=domain, **attributes), feeds
+
+
+def oracle(op, inputs, wanted, attributes, opset=23, run=run_onnxruntime):
+    node, feeds = make_node(op, inputs, wanted, attributes)
+    return list(run(make_model([node], feeds, [name for name in node.output if name], {}, opset), feeds))
+
+
 def write_case(folder, model, feeds, expected):
     data = folder / "test_data_set_0"
     data.mkdir(parents=True)
@@ -82,10 +100,11 @@ class Cases:
             expected = [expected]
         if expected is not None and outputs == 1:
             wanted = range(len(expected))
-        node, feeds = self._node(op, inputs, wanted, (attributes or {}) | more)
+        attributes = (attributes or {}) | more
+        node, feeds = make_node(op, inputs, wanted, attributes)
         names = [name for name in node.output if name]
         if expected is None:
-            expected = run_onnxruntime(make_model([node], feeds, names, {}, opset), feeds)
+            expected = oracle(op, inputs, wanted, attributes, opset)
         results = dict(zip(names, map(np.asarray, expected), strict=True))
         for count in {1, len(feeds)}:
             given = dict(list(feeds.items())[:count])
@@ -98,7 +117,7 @@ class Cases:
 
     def add_error(self, message, op, inputs, opset=23, **attributes):
         """Adds a node that must be rejected, with this in the message."""
-        node, feeds = self._node(op, inputs, [0], attributes)
+        node, feeds = make_node(op, inputs, [0], attributes)
         results = {"y0": np.zeros(1, np.float32)}
         self._write(op, make_model([node], feeds, ["y0"], {}, opset), feeds, results, message)
 
@@ -113,14 +132,6 @@ class Cases:
             if not (rejected and message in report["detail"] if message else report["verdict"] == "passed"):
                 faults.append(f"{report['folder']}: {report['verdict']}: {report['detail']}")
         assert not faults, "\n".join(faults)
-
-    @staticmethod
-    def _node(op, inputs, wanted, attributes):
-        domain, _, name = op.rpartition(".")
-        names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
-        outputs = [f"y{index}" if index in wanted else "" for index in range(max(wanted) + 1)]
-        feeds = {name: np.asarray(array) for name, array in zip(names, inputs, strict=True) if name}
-        return helper.make_node(name, names, outputs, name="tested", domain=domain, **attributes), feeds
 
     def _write(self, op, model, feeds, results, message):
         folder = self.folder / f"{len(self.errors):03}_{op}"

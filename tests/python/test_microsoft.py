@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from cases import FLOAT_SUMS, make_model
+from cases import FLOAT_SUMS, make_model, oracle
 from command import input_flags, jitney_json
 from onnx import helper, save
 
@@ -197,6 +197,27 @@ def test_activations_and_fused_products(cases, random):
     residual = random.floats(1, 6, 5, 5)
     cases.add(MS + "FusedConv", [image, filters, bias, residual], activation="Relu", pads=[1, 1, 1, 1])
     cases.check(*FLOAT_SUMS)
+
+
+def test_half_precision_is_computed_in_f32(cases, random):
+    x, vector = random.floats(BATCH, LENGTH, WIDTH), random.floats(WIDTH)
+    blocks = [random.codes(np.uint8, 3, 2, 16), random.scales(3, 2)]
+    step = [*grouped(random, 1, 6, [7, 4]), *tables(random, 8)]
+    for op, operands, attributes in [
+        ("Attention", [*projection(random), np.int32([5, 2])], {"num_heads": HEADS}),
+        ("MultiHeadAttention", [x, x, x], {"num_heads": HEADS, "unidirectional": 1}),
+        ("GroupQueryAttention", step, {"num_heads": HEADS, "kv_num_heads": 2, "do_rotary": 1}),
+        ("SkipLayerNormalization", [x, x[0], vector, vector], {}),
+        ("FastGelu", [x, vector], {}),
+        ("MatMulNBits", [x, *blocks], {"K": WIDTH, "N": 3, "block_size": 32}),
+    ]:
+        halves = [z.astype(np.float16) if z.dtype == np.float32 else z for z in operands]
+        widened = [z.astype(np.float32) if z.dtype == np.float16 else z for z in halves]
+        outputs = 3 if op == "GroupQueryAttention" else 1
+        expected = [z.astype(np.float16) for z in oracle(MS + op, widened, range(outputs), attributes)]
+        cases.add(MS + op, halves, expected, **attributes)
+    # Queries and keys are f16 after their projection or rotation, as they are in a cache.
+    cases.check("--of-largest", "2e-3")
 
 
 def test_mistakes_and_unsupported_forms_are_named(cases, random):

@@ -1,16 +1,11 @@
 """Operators of the standard whose own test cases leave much of them untried."""
 
 import numpy as np
-from cases import EXACT, FLOAT_SUMS, make_model
-from onnx import helper
-from onnx.reference import ReferenceEvaluator
+from cases import EXACT, FLOAT_SUMS, oracle, run_reference
 
 
 def reference(op, inputs, outputs=1, **attributes):
-    names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
-    node = helper.make_node(op, names, [f"y{index}" for index in range(outputs)], **attributes)
-    feeds = {name: array for name, array in zip(names, inputs, strict=True) if name}
-    return list(ReferenceEvaluator(make_model([node], feeds, list(node.output), {}, 27)).run(None, feeds))
+    return oracle(op, inputs, range(outputs), attributes, 27, run_reference)
 
 
 def test_determinants(cases, random):

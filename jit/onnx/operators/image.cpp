@@ -198,9 +198,9 @@ void lower_upsample(Call& call) {
   apply_scales(call, axes,
                call.attribute("scales") ? call.attribute("scales")->numbers : call.read_numbers(1));
   const bool nearest = call.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
-  call.set(resize_axes(
-      call.input(0), axes,
-      {nearest ? Interpolation::nearest : Interpolation::linear, Coordinates::asymmetric, Rounding::down}));
+  call.set(resize_axes(call.input(0), axes,
+                       {nearest ? Interpolation::nearest : Interpolation::linear, Coordinates::asymmetric,
+                        Rounding::by_scale}));
 }
 
 void lower_resize(Call& call) {

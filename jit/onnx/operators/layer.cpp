@@ -108,6 +108,7 @@ void lower_mean_variance_norm(Call& call) {
 void lower_local_response_norm(Call& call) {
   const int64_t size = call.integer("size");
   if (size <= 0) call.malformed("the size is {}", size);
+  if (shape_of(call.input(0)).elements() == 0) return call.set(call.input(0));
   call.set(widened(call.op(), call.input(0), [&](Value x) {
     const Value channels_last = move_axis(square(x), 1, -1);
     const Value rows = reshape(

@@ -41,7 +41,7 @@ std::vector<GridTap> grid_taps(const Call& call, Value normalized, int64_t size)
 
   const Value coordinate =
       align_corners ? (normalized + 1) / 2 * (size - 1) : ((normalized + 1) * size - 1) / 2;
-  if (radius == 0) return {tap(round(folded(coordinate)), ones({}, coordinate.dtype()))};
+  if (radius == 0) return {tap(folded(round(coordinate)), ones({}, coordinate.dtype()))};
   std::vector<GridTap> taps;
   for (int64_t offset = 1 - radius; offset <= radius; ++offset) {
     const Value at = floor(coordinate) + offset;

@@ -1,0 +1,1 @@
+"""Random ONNX graphs, run by Jitney, ONNX Runtime and onnx.reference."""
