@@ -105,10 +105,8 @@ RULES = [
     reference("RNN", "RNN takes the batch for time before opset 14", lambda t: t.opset < 14),
     runtime(
         "Resize",
-        "half_pixel_symmetric rounds whole coordinates to a neighbour",
-        lambda t: (
-            t["coordinate_transformation_mode"] == "half_pixel_symmetric" and t["mode"] in (None, "nearest")
-        ),
+        "rounding in f32 moves a whole coordinate to its neighbour",
+        lambda t: t["mode"] in (None, "nearest") and t["nearest_mode"] in ("floor", "ceil"),
     ),
     runtime("MatMulInteger", "a sum of nothing is left uninitialized", lambda t: t.x.shape[-1] == 0),
     reference("Softmax LogSoftmax Hardmax", "does not flatten before opset 13", lambda t: t.opset < 13),
