@@ -158,6 +158,9 @@ struct AttentionSpec {
   Int depth;
   Int value_size;
   Int queries_per_task;
+  /// For very few queries, which cannot pay for packing: keys and values, whose last axes are contiguous, are
+  /// read where they lie.
+  bool in_place = false;
   Tile score_tile;
   Tile value_tile;
   Access query;
@@ -167,8 +170,8 @@ struct AttentionSpec {
   Access result;
 
   auto fields() const {
-    return std::tie(batch_extents, queries, keys, depth, value_size, queries_per_task, score_tile, value_tile,
-                    query, key, value, rows, result);
+    return std::tie(batch_extents, queries, keys, depth, value_size, queries_per_task, in_place, score_tile,
+                    value_tile, query, key, value, rows, result);
   }
 };
 

@@ -21,8 +21,10 @@ class DefaultFloatMode {
   }
 
  private:
+  friend class FlushedSubnormals;
 #if defined(__x86_64__)
   static constexpr uint64_t standard = 0x1f80;
+  static constexpr uint64_t flushing = standard | 0x8040;
   static constexpr uint64_t status_flags = 0x3f;
   static uint64_t read() { return _mm_getcsr() & ~status_flags; }
   static void write(uint64_t mode) {
@@ -30,6 +32,7 @@ class DefaultFloatMode {
   }
 #elif defined(__aarch64__)
   static constexpr uint64_t standard = 0;
+  static constexpr uint64_t flushing = standard;  // subnormal numbers cost nothing here
   static uint64_t read() {
     uint64_t mode = 0;
     asm volatile("mrs %0, fpcr" : "=r"(mode));
@@ -41,6 +44,22 @@ class DefaultFloatMode {
 #endif
 
   uint64_t saved_ = read();
+};
+
+/// Inside a DefaultFloatMode: if `wanted`, takes subnormal numbers for zero where they are slow.
+class FlushedSubnormals {
+ public:
+  explicit FlushedSubnormals(bool wanted) : wanted_(wanted) {
+    if (wanted_) DefaultFloatMode::write(DefaultFloatMode::flushing);
+  }
+  FlushedSubnormals(const FlushedSubnormals&) = delete;
+  FlushedSubnormals& operator=(const FlushedSubnormals&) = delete;
+  ~FlushedSubnormals() {
+    if (wanted_) DefaultFloatMode::write(DefaultFloatMode::standard);
+  }
+
+ private:
+  bool wanted_;
 };
 
 }  // namespace jitney::runtime

@@ -29,8 +29,9 @@ std::string to_text(const Plan& plan) {
     std::vector<std::string> buffers;
     buffers.reserve(step.buffers.size());
     for (const BufferRef& buffer : step.buffers) buffers.push_back(to_text(buffer));
-    text += fmt::format("{}: {}({}) [{}] {} tasks in {} chunks\n", index, step.name(),
-                        fmt::join(buffers, ", "), fmt::join(step.integers, " "), step.tasks, step.chunks);
+    text += fmt::format("{}: {}({}) [{}] {} tasks in {} chunks{}\n", index, step.name(),
+                        fmt::join(buffers, ", "), fmt::join(step.integers, " "), step.tasks, step.chunks,
+                        step.flushes_subnormals ? ", flushing subnormals" : "");
   }
   if (plan.exit)
     text += fmt::format("read {}, and hand on {} values\n", to_string(plan.exit->read),

@@ -79,6 +79,8 @@ struct Step {
   int64_t tasks = 1;
   int32_t chunks = 1;
   Band band;
+  /// Whether the kernel runs with subnormal numbers taken for zero.
+  bool flushes_subnormals = false;
 
   /// For each index check in the kernel, where the index comes from.
   std::vector<std::string> checks;

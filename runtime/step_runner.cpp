@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/fail.h"
+#include "runtime/float_mode.h"
 
 namespace jitney::runtime {
 
@@ -72,6 +73,7 @@ void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std
   }
   if (step.host)
     return step.host->run({std::span(buffers).first(step.buffers.size()), begin, end, call.strings});
+  const FlushedSubnormals mode(step.flushes_subnormals);
   IndexFault fault;
   step.kernel->entry(buffers.data(), step.integers.data(), begin, end, scratch, &fault);
   if (fault.check == 0) return;

@@ -1,5 +1,9 @@
 #include "jit/graph/weight.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
 #include "runtime/counters.h"
 #include "runtime/fail.h"
 #include "runtime/fork_safety.h"
@@ -25,6 +29,23 @@ Tensor counted(const Tensor& tensor) {
         runtime::Counters::process().add(runtime::Counter::weight_bytes, -bytes);
       });
   return Tensor::view(tensor.dtype(), tensor.raw(), tensor.shape(), owner);
+}
+
+bool is_partly_subnormal(const Tensor& data) {
+  // A sample will do, because training leaves them in whole rows or columns. The gap is prime, to meet every
+  // column.
+  constexpr size_t run = 16;
+  constexpr size_t gap = 509;
+  static constexpr float ordinary = 0x1p-20F;
+  if (data.dtype() != f32 || data.bytes() < smallest_shared_bytes) return false;
+  const std::span<const float> values = data.values<float>();
+  bool found = false;
+  for (size_t start = 0; start + run <= values.size() && !found; start += gap) {
+    // By the bits, which the caller's floating-point mode does not affect.
+    for (const float value : values.subspan(start, run))
+      found |= (std::bit_cast<uint32_t>(value) << 1) - 1 < 0xffffff;
+  }
+  return found && std::ranges::any_of(values, [](float value) { return std::fabs(value) > ordinary; });
 }
 
 /// The weights that are alive in this process.
@@ -63,7 +84,11 @@ class Registry {
 }  // namespace
 
 Weight::Weight(Tensor data, const cache::Hash& hash)
-    : type_(data.type()), hash_(hash), owns_alone_(data.owner().use_count() == 1), stored_(counted(data)) {}
+    : type_(data.type()),
+      hash_(hash),
+      has_dead_parts_(is_partly_subnormal(data)),
+      owns_alone_(data.owner().use_count() == 1),
+      stored_(counted(data)) {}
 
 std::shared_ptr<Weight> Weight::adopt(Tensor data) {
   const bool holds_strings = data.dtype() == DType::string;

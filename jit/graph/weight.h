@@ -23,6 +23,10 @@ class Weight {
   const TensorType& type() const { return type_; }
   const cache::Hash& hash() const { return hash_; }
 
+  /// Whether it is f32, and subnormal numbers are common among its ordinary ones. Weight decay leaves them in
+  /// channels that training gave up.
+  bool has_dead_parts() const { return has_dead_parts_; }
+
   /// The elements in row-major order. After packing, this may have to rebuild them.
   Tensor tensor();
 
@@ -49,6 +53,7 @@ class Weight {
 
   TensorType type_;
   cache::Hash hash_;
+  bool has_dead_parts_;
   std::mutex mutex_;
   /// Whether the original came with no other owner.
   bool owns_alone_;

@@ -69,7 +69,8 @@ std::vector<std::string> pass_names() {
   for (const jit::Pass& pass : jit::passes) {
     if (pass.optional) names.emplace_back(pass.name);
   }
-  for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::bands, stage::reuse_memory})
+  for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::bands,
+                    stage::flush_subnormals, stage::reuse_memory})
     names.emplace_back(name);
   return names;
 }

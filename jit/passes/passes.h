@@ -14,6 +14,7 @@ inline constexpr std::string_view winograd = "winograd";
 inline constexpr std::string_view fuse = "fuse";
 inline constexpr std::string_view fuse_attention = "fuse_attention";
 inline constexpr std::string_view bands = "bands";
+inline constexpr std::string_view flush_subnormals = "flush_subnormals";
 inline constexpr std::string_view reuse_memory = "reuse_memory";
 }  // namespace optional_stage
 

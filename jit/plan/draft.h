@@ -81,6 +81,8 @@ struct PlanDraft {
   std::vector<StepDraft> steps;
   std::vector<int64_t> block_bytes;
   std::vector<Packing> packings;
+  /// The plan's constants whose weights have dead parts.
+  std::vector<int32_t> partly_dead;
 };
 
 }  // namespace jitney::jit

@@ -10,6 +10,8 @@ namespace {
 
 // A head is shared between threads only in pieces this long, because each packs the keys and values again.
 constexpr int64_t least_queries_per_task = 48;
+// Packing costs about as much as this many passes over the keys and values.
+constexpr int64_t most_queries_in_place = 2;
 
 /// Row-major strides of an operand, for the batch axes of the scores, and zeros for their last two.
 Shape batch_strides(const Shape& operand, size_t rank) {
@@ -89,6 +91,9 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
   const int64_t threads = planner.settings.threads;
   const int64_t pieces = heads % threads == 0 || heads > 8 * threads ? 1 : threads;
   const int64_t per_task = round_up(ceil_div(queries, pieces), least_queries_per_task);
+  const auto is_contiguous = [&](const Operand& operand, Role role) {
+    return domain[operand.address].steps[domain.loops_of(role)[0]] == 1;
+  };
   kernels::AttentionSpec spec{
       .batch_extents = draft.pass_all(domain.extents(), domain.loops_of(Role::batch)),
       .queries = draft.pass(queries),
@@ -97,6 +102,8 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
       .depth = {depth},
       .value_size = {value_size},
       .queries_per_task = draft.pass(per_task),
+      .in_place = queries <= most_queries_in_place && is_contiguous(query, Role::depth) &&
+                  is_contiguous(key, Role::depth) && is_contiguous(value, Role::value),
       // The number of keys changes from call to call, so their tile is the same for all: two vectors wide.
       .score_tile = kernels::choose_tile(target, f32, 2 * target.lanes()),
       .value_tile = kernels::choose_tile(target, f32, value_size),

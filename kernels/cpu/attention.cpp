@@ -7,19 +7,40 @@
 namespace jitney::kernels {
 namespace {
 
-// Tiles fill an even number of rows, so rows can go through their passes in pairs.
-constexpr int rows_together = 2;
+/// Tiles fill an even number of rows, so rows can go through their passes in pairs.
+int rows_together(const AttentionSpec& spec) { return spec.in_place ? 1 : 2; }
 
 /// The queries whose scores exist at one time: whole tiles of both products, and few enough to stay in L1 at
 /// usual lengths.
 int band_of(const AttentionSpec& spec) {
   constexpr int least_rows = 24;
+  if (spec.in_place) return 1;
   return static_cast<int>(round_up(least_rows, std::lcm(spec.score_tile.rows, spec.value_tile.rows)));
 }
 
 RowPasses passes_of(const AttentionSpec& spec) {
   const size_t key_loop = spec.batch_extents.size() + 1;
   return {spec.rows, key_loop, key_loop + 1, true};
+}
+
+// Keys and values that are read in place come from main memory. At usual sizes, this is two pages ahead.
+constexpr int rows_fetched_ahead = 32;
+
+/// Lane i of the result is the sum of the lanes of vector i.
+Reg add_across_lanes(Builder& b, Regs vectors) {
+  std::vector<int> even(vectors.size());
+  std::vector<int> odd(vectors.size());
+  for (size_t lane = 0; lane < vectors.size(); ++lane) {
+    even[lane] = static_cast<int>(2 * lane);
+    odd[lane] = even[lane] + 1;
+  }
+  for (; vectors.size() > 1; vectors.resize(vectors.size() / 2)) {
+    for (size_t i = 0; i < vectors.size(); i += 2) {
+      vectors[i / 2] =
+          b.shuffle(vectors[i], vectors[i + 1], even) + b.shuffle(vectors[i], vectors[i + 1], odd);
+    }
+  }
+  return vectors[0];
 }
 
 template <class N>
@@ -36,16 +57,16 @@ auto scratch_layout(const AttentionSpec& spec, const CpuTarget& target, Get get)
   const int64_t value_width = panel_width(target, f32, spec.value_tile);
   const auto key_panels = ceil_div(get(spec.keys), key_width);
   ScratchLayout<decltype(get(Int{}))> layout;
-  layout.key_panel_bytes = round_up(get(spec.depth), lanes) * (key_width * 4);
-  layout.value_panel_bytes = round_up(get(spec.keys), lanes) * (value_width * 4);
+  layout.key_panel_bytes = round_up(get(spec.depth), lanes) * (spec.in_place ? 0 : key_width * 4);
+  layout.value_panel_bytes = round_up(get(spec.keys), lanes) * (spec.in_place ? 0 : value_width * 4);
   // An odd number of lines, so that a tile's rows do not meet in one set of the cache.
   layout.score_row_bytes = round_up(key_panels * (key_width * 4), cache_line) | cache_line;
   layout.values = key_panels * layout.key_panel_bytes;
   layout.scores = layout.values + ceil_div(get(spec.value_size), value_width) * layout.value_panel_bytes;
   layout.sums = layout.scores + layout.score_row_bytes * band_of(spec);
   layout.kept = layout.sums + spec.value_tile.rows * value_width * 4;
-  layout.end =
-      layout.kept + round_up(get(spec.keys), lanes) * (rows_together * passes_of(spec).kept_bytes_per_lane);
+  layout.end = layout.kept +
+               round_up(get(spec.keys), lanes) * (rows_together(spec) * passes_of(spec).kept_bytes_per_lane);
   return layout;
 }
 
@@ -72,6 +93,13 @@ class AttentionWriter {
       const Reg begin = batch_.back() * per_task;
       const Reg end = at_most(begin + per_task, queries);
       batch_.pop_back();
+      if (spec_.in_place) {
+        return b_.loop(begin, end, 1, [&](Reg query) {
+          score_in_place(query);
+          weigh(query, b_.index(1));
+          combine_in_place(query);
+        });
+      }
       b_.when(equal(task, b_.first_task()) | equal(begin, 0), [&] {
         pack(spec_.key, depth_loop(), b_.integer(spec_.depth), key_loop(), keys_, spec_.score_tile,
              b_.scratch(), layout_.key_panel_bytes);
@@ -137,9 +165,57 @@ class AttentionWriter {
     });
   }
 
+  /// The lanes hold parts of one dot product, and a vector of those is added up at once.
+  void score_in_place(Reg query) {
+    const Type vector{f32, lanes_};
+    const Reg depth = b_.integer(spec_.depth);
+    const Reg query_start = address_of(b_, spec_.query, counters_at(query_loop_, query));
+    b_.loop(0, keys_, lanes_, [&](Reg first) {
+      const Reg start = address_of(b_, spec_.key, counters_at(key_loop(), first));
+      const Reg key_bytes = b_.integer(spec_.key.steps[key_loop()]) * 4;
+      Regs sums = b_.loop(0, depth, lanes_, Regs(lanes_, b_.number(vector, 0)), [&](Reg k, Regs next) {
+        const Reg mask = spec_.depth.value % lanes_ == 0 ? Reg() : first_lanes(depth - k, lanes_);
+        const auto part = [&](Reg row) {
+          const Reg loaded = b_.load(vector, b_.offset(row, k * 4), mask);
+          return mask ? select(mask, loaded, 0) : loaded;
+        };
+        const Reg factors = part(query_start);
+        for (int key = 0; key < lanes_; ++key) {
+          const Reg row = b_.offset(start, at_most(keys_ - first - 1, key) * key_bytes);
+          b_.prefetch(b_.offset(b_.offset(row, k * 4), key_bytes * rows_fetched_ahead), 2);
+          next[key] = mul_add(factors, part(row), next[key]);
+        }
+        return next;
+      });
+      b_.store(b_.offset(score_row(b_.index(0)), first * 4), add_across_lanes(b_, std::move(sums)));
+    });
+  }
+
+  void combine_in_place(Reg query) {
+    const Type vector{f32, lanes_};
+    const int vectors = spec_.value_tile.vectors;
+    const bool whole = spec_.value_size.value % value_width_ == 0;
+    const Reg ahead = b_.integer(spec_.value.steps[key_loop()]) * (4 * rows_fetched_ahead);
+    b_.loop(0, value_size_, value_width_, [&](Reg column) {
+      const Regs sums = b_.loop(0, keys_, 1, Regs(vectors, b_.number(vector, 0)), [&](Reg key, Regs next) {
+        const Reg weight = b_.load({f32}, b_.offset(score_row(b_.index(0)), key * 4));
+        const Reg row = b_.offset(address_of(b_, spec_.value, counters_at(key_loop(), key)), column * 4);
+        for (int v = 0; v < vectors; ++v) {
+          const Reg address = b_.offset(row, v * lanes_ * 4);
+          if (v * lanes_ * 4 % cache_line == 0) b_.prefetch(b_.offset(address, ahead), 2);
+          const Reg mask = whole ? Reg() : first_lanes(value_size_ - column - v * lanes_, lanes_);
+          next[v] = mul_add(weight, b_.load(vector, address, mask), next[v]);
+        }
+        return next;
+      });
+      for (int v = 0; v < vectors; ++v) b_.store(scratch_at(layout_.sums + v * lanes_ * 4), sums[v]);
+      store_row(query, column, scratch_at(layout_.sums));
+    });
+  }
+
   /// Turns scores into weights, in place.
   void weigh(Reg first, Reg rows) {
-    b_.loop(0, rows, rows_together, [&](Reg row) {
+    b_.loop(0, rows, rows_together(spec_), [&](Reg row) {
       const auto place = [&](size_t within, const Point& point) {
         return b_.offset(score_row(row + static_cast<int>(within)), point.counters[key_loop()] * 4);
       };
@@ -152,7 +228,7 @@ class AttentionWriter {
                         const Point& point) { return b_.load({f32, lanes_}, place(within, point)); },
           .store = [&](size_t within, const Point& point,
                        Reg weight) { b_.store(place(within, point), b_.splat(weight, lanes_)); }};
-      for (int within = 0; within < rows_together; ++within) {
+      for (int within = 0; within < rows_together(spec_); ++within) {
         group.points.push_back({counters_at(query_loop_, first + at_most(row + within, rows - 1))});
       }
       write_rows(b_, spec_.rows, passes_of(spec_), group);

@@ -173,5 +173,37 @@ TEST(KernelRows, RowsTooLongToKeepAreComputedAgain) {
   expect_compiles_right([](Value x) { return softmax(x) * 1e4; }, {noise({3, 70'001})});
 }
 
+TEST(Attention, FewQueriesReadKeysAndValuesInPlace) {
+  for (const auto [queries, keys, depth, width] :
+       {std::array<int64_t, 4>{1, 50, 64, 64}, {2, 3, 5, 100}, {1, 17, 19, 1}}) {
+    const Stats stats = expect_compiles_right(
+        [](Value q, Value k, Value v) { return attention(q, k, v, {.causal = true, .causal_offset = 30}); },
+        {noise({2, 3, queries, depth}, 1), noise({2, 3, keys, depth}, 2), noise({2, 3, keys, width}, 3)});
+    EXPECT_EQ(stats.attention_steps, 1);
+  }
+}
+
+TEST(Contraction, FlushesSubnormalWeightsOnlyBesideOrdinaryOnes) {
+  // Column 1 is subnormal throughout.
+  const auto product = [](float first_weight, const std::vector<std::string>& disabled) {
+    std::vector<float> values(size_t{32} * 32, 0x1p-140F);
+    values[0] = first_weight;
+    const Tensor weight = Tensor::of(values, {32, 32});
+    bool flushes = false;
+    const auto watch = [&](std::string_view, std::string_view text) {
+      flushes |= text.find("flushing") != std::string::npos;
+    };
+    const Tensor got = run(
+        graph([&](Value x) { return matmul(x, weight); }, {.disabled_passes = disabled, .observer = watch}),
+        {floats({1, 32}, std::vector<double>(32, 0x1p20))})[0];
+    EXPECT_NEAR(got.data<float>()[0], first_weight * 0x1p20F, 0x1p-114F);
+    EXPECT_TRUE(flushes || got.data<float>()[1] == 0x1p-115F);
+    return flushes;
+  };
+  EXPECT_TRUE(product(3, {}));
+  EXPECT_FALSE(product(3, {"flush_subnormals"}));
+  EXPECT_FALSE(product(0, {}));
+}
+
 }  // namespace
 }  // namespace jitney::test

@@ -1,88 +1,103 @@
-"""Runs the test cases that the onnx package ships, and keeps the manual's list of operators true."""
+"""Runs the test cases that the onnx package ships, and keeps the manual's lists true."""
 
-import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import onnx
 import pytest
-from command import PROGRAMS, ROOT
-from onnx import helper
-
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-NEEDS_CONTENTS = "depends on the contents of input"
-
-Cases = list[dict[str, Any]]
+from cases import check_folders
+from onnx import numpy_helper
+from operator_manual import DATA, MANUAL, draws_random_numbers, generated_manual, operators_of
 
 
-def check(*folders: Path) -> Cases:
-    # Any refusal makes the exit status non-zero, so only a signal counts against it here.
-    result = subprocess.run(
-        [PROGRAMS / "jitney", "check", "--json", *folders], capture_output=True, text=True
-    )
-    assert result.returncode >= 0, f"ended by signal {-result.returncode}: {result.stderr[-2000:]}"
-    cases: Cases = json.loads(result.stdout)["cases"]
-    return cases
-
-
-def with_verdict(cases: Cases, *verdicts: str) -> dict[str, str]:
+def with_verdict(cases, *verdicts):
+    assert cases, "there were no cases, or the command ended by a signal"
     return {case["folder"]: case["detail"] for case in cases if case["verdict"] in verdicts}
 
 
-def freeze(case: Path, copy: Path, kept_inputs: int) -> None:
-    """Copies a case, with all but its first inputs turned into constants."""
+def freeze(case, copy):
+    """Copies a case, with all but its first input turned into constants."""
     shutil.copytree(case, copy)
     model = onnx.load(copy / "model.onnx")
-    for index, value in enumerate(model.graph.input[kept_inputs:], kept_inputs):
+    for index, value in enumerate(model.graph.input[1:], 1):
         file = copy / "test_data_set_0" / f"input_{index}.pb"
         model.graph.initializer.append(onnx.load_tensor(file))
         model.graph.initializer[-1].name = value.name
         file.unlink()
-    del model.graph.input[kept_inputs:]
+    del model.graph.input[1:]
     onnx.save(model, copy / "model.onnx")
 
 
 @pytest.fixture(scope="module")
-def node_cases(tmp_path_factory: pytest.TempPathFactory) -> Cases:
+def node_cases(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JITNEY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        return check(DATA / "node")
+        return check_folders(DATA / "node")
 
 
-def test_node_cases_pass_or_are_refused_by_name(node_cases: Cases) -> None:
-    assert with_verdict(node_cases, "wrong", "failed") == {}
+def test_node_cases_pass_or_are_refused_by_name(node_cases):
+    assert with_verdict(node_cases, "failed") == {}
+    assert with_verdict([case for case in node_cases if not draws_random_numbers(case)], "wrong") == {}
     for detail in with_verdict(node_cases, "refused").values():
         assert re.search(r'unsupported (operators|types): \w|\(node ".+"\)', detail)
-    assert len(with_verdict(node_cases, "passed")) >= 1075
+    assert len(with_verdict(node_cases, "passed")) >= 0.93 * len(node_cases)
 
 
-def test_cases_that_take_shapes_as_inputs_pass_once_those_are_constants(
-    node_cases: Cases, tmp_path: Path
-) -> None:
-    for folder, detail in with_verdict(node_cases, "refused").items():
-        if NEEDS_CONTENTS in detail:
-            case = Path(folder)
-            first_input = onnx.load(case / "model.onnx").graph.input[0].name
-            freeze(case, tmp_path / case.name, 0 if f'{NEEDS_CONTENTS} "{first_input}"' in detail else 1)
-    cases = check(tmp_path)
-    assert with_verdict(cases, "wrong", "failed") == {}
-    assert len(with_verdict(cases, "passed")) >= 245
+def test_the_manual_is_what_the_library_generates(node_cases):
+    assert MANUAL.read_text() == generated_manual(node_cases), "run tests/python/operator_manual.py"
 
 
-def test_pytorch_cases_pass() -> None:
-    cases = check(DATA / "pytorch-converted", DATA / "pytorch-operator")
+def test_only_the_published_operators_make_host_calls(node_cases):
+    published = set(re.findall(r"`([A-Z]\w+)`", MANUAL.read_text().split("## Host calls")[1].split("##")[0]))
+    for case in node_cases:
+        if case.get("host_steps"):
+            callers = operators_of(case) & published
+            assert callers, case["folder"]
+            assert callers - {"Cast", "Equal"} or "string" in case["folder"].lower(), case["folder"]
+
+
+def test_node_cases_pass_with_constant_operands_too(node_cases, tmp_path):
+    for case in node_cases:
+        folder = Path(case["folder"])
+        inputs = onnx.load(folder / "model.onnx").graph.input
+        has_operands = len(inputs) > 1 and all(value.type.HasField("tensor_type") for value in inputs)
+        is_spelled_out = "_expanded" in folder.name
+        if (
+            case["verdict"] == "passed"
+            and has_operands
+            and not is_spelled_out
+            and not draws_random_numbers(case)
+        ):
+            freeze(folder, tmp_path / folder.name)
+    assert with_verdict(check_folders(tmp_path), "wrong", "failed", "refused") == {}
+
+
+def test_pytorch_cases_pass():
+    cases = check_folders(DATA / "pytorch-converted", DATA / "pytorch-operator")
     assert with_verdict(cases, "wrong", "failed", "refused") == {}
 
 
-def test_the_manual_lists_exactly_the_operators_that_load(tmp_path: Path) -> None:
-    standard = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == ""}
-    nodes = [helper.make_node(name, [], [], name="probe") for name in standard]
-    onnx.save(helper.make_model(helper.make_graph(nodes, "every operator", [], [])), tmp_path / "model.onnx")
-    (refusal,) = with_verdict(check(tmp_path), "refused").values()
-    unsupported = set(re.findall(r'(\w+) \(node "probe"\)', refusal))
+def test_simple_models_pass_unless_they_train():
+    failures = with_verdict(check_folders(DATA / "simple"), "wrong", "failed", "refused")
+    assert all(
+        "unsupported operators: ai.onnx.preview.training.Gradient" in detail for detail in failures.values()
+    )
 
-    section = (ROOT / "docs" / "operators.md").read_text().split("## ONNX operators")[1].split("##")[0]
-    assert set(re.findall(r"`([A-Z]\w+)`", section)) == standard - unsupported
+
+def test_light_models_pass(tmp_path):
+    """They come without input. ONNX's own runner counts from 0 to 1."""
+    for file in (DATA / "light").glob("*.onnx"):
+        data = tmp_path / file.stem / "test_data_set_0"
+        data.mkdir(parents=True)
+        shutil.copy(file, data.parent / "model.onnx")
+        shutil.copy(file.with_name(f"{file.stem}_output_0.pb"), data / "output_0.pb")
+        graph = onnx.load(file).graph
+        (image,) = [
+            value for value in graph.input if value.name not in {tensor.name for tensor in graph.initializer}
+        ]
+        shape = [axis.dim_value or 1 for axis in image.type.tensor_type.shape.dim]
+        ramp = (np.arange(np.prod(shape)).reshape(shape) / np.prod(shape)).astype(np.float32)
+        onnx.save_tensor(numpy_helper.from_array(ramp, image.name), data / "input_0.pb")
+    assert len(with_verdict(check_folders(tmp_path), "passed")) == 9
