@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 MANUAL = ROOT / "docs" / "operators.md"
+# Their files expect 1.9e-7, which is their maker's rounding error, where the transform is exactly 0.
+MISSTATED = ["test_dft_inverse", "test_dft_inverse_opset19"]
 RANDOM_OPERATORS = {
     "Bernoulli",
     "Multinomial",
@@ -77,9 +80,12 @@ def refusal_table(cases):
             reason = re.sub(r' \((node )?".*?"\)', "", case["detail"].split("model.onnx: ")[-1])
             refused[reason].append(Path(case["folder"]).name.removeprefix("test_"))
     passed = sum(case["verdict"] == "passed" for case in judged)
-    summary = (
-        f"Of the {len(cases):,} node tests in `onnx` {onnx.__version__}, {passed:,} pass ({passed / len(cases):.1%}). "
-        f"{len(drawn)} draw random numbers and are left out.\nThe rest are refused:"
+    summary = textwrap.fill(
+        f"Of the {len(cases):,} node tests in `onnx` {onnx.__version__}, {passed:,} pass "
+        f"({passed / len(cases):.1%}). {len(drawn)} draw random numbers and are left out. The files of "
+        f"{listing(name.removeprefix('test_') for name in MISSTATED)} expect 1.9e-7 where the transform is "
+        "exactly 0, so these two do not pass; a test holds them to the exact result. The rest are refused:",
+        width=116,
     )
     rows = [f"| {reason} | {listing(names)} |" for reason, names in sorted(refused.items())]
     return "\n".join([summary, "", "| Error | Tests |", "|---|---|", *rows])

@@ -29,7 +29,8 @@ NESTED = """
 nested (float[2] x, int64 n, float limit) => (float[2] last, float[?, 2] rows) {
   offset = Exp(x)
   yes = Constant<value = bool {1}>()
-  last, rows = Loop(n, yes, x) <body = trip (int64 i, bool go, float[2] v) => (bool on, float[2] next, float[2] row) {
+  last, rows = Loop(n, yes, x) <body =
+      trip (int64 i, bool go, float[2] v) => (bool on, float[2] next, float[2] row) {
     two = Constant<value_int = 2>()
     rest = Mod(i, two)
     odd = Cast<to = 9>(rest)
@@ -60,7 +61,8 @@ def test_a_loop_may_grow_a_tensor_and_a_sequence(tmp_path):
     growing (float[2] x, int64 n) => (float[?] joined, float[?] listed) {
       empty = SequenceEmpty()
       joined, list = Loop(n, "", x, empty) <body =
-          trip (int64 i, bool go, float[?] v, seq(float[?]) s) => (bool on, float[?] longer, seq(float[?]) more) {
+          trip (int64 i, bool go, float[?] v, seq(float[?]) s)
+          => (bool on, float[?] longer, seq(float[?]) more) {
         on = Identity(go)
         longer = Concat<axis = 0>(v, x)
         more = SequenceInsert(s, v)
@@ -74,7 +76,8 @@ def test_a_loop_may_grow_a_tensor_and_a_sequence(tmp_path):
 def test_scan_follows_its_axes_and_directions(tmp_path, length):
     model = parse("""
     scanning (float[2] first, float[2, ?] a, float[?, 2] b) => (float[2] last, float[2, ?] p, float[?, 2] q) {
-      last, p, q = Scan(first, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0], scan_input_directions = [1, 0],
+      last, p, q = Scan(first, a, b) <num_scan_inputs = 2,
+          scan_input_axes = [-1, 0], scan_input_directions = [1, 0],
           scan_output_axes = [1, 0], scan_output_directions = [0, 1],
           body = step (float[2] s, float[2] u, float[2] v) => (float[2] next, float[2] r, float[2] t) {
         next = Add(s, u)
@@ -91,7 +94,8 @@ def test_a_constant_condition_folds(tmp_path):
       size = Size(x)
       one = Constant<value_int = 1>()
       many = Greater(size, one)
-      y = If(many) <then_branch = a () => (float[?] r) { r = Neg(x) }, else_branch = b () => (float[?] r) { r = Abs(x) }>
+      y = If(many) <then_branch = a () => (float[?] r) { r = Neg(x) },
+                    else_branch = b () => (float[?] r) { r = Abs(x) }>
     }""")
     check(tmp_path, model, {"x": floats(3)})
     assert statistics(tmp_path, model, {"x": floats(3)})["plans_built"] == 1
@@ -156,7 +160,8 @@ def test_a_recurrent_layer_has_a_few_plans_however_long_it_is(tmp_path):
 )
 def test_bad_recurrent_attributes_name_the_node(tmp_path, attributes, message):
     error = refusal(tmp_path, "RNN", recurrent_inputs("RNN", 2, 1), 3, **attributes)
-    assert message in error and '"subject"' in error
+    assert message in error
+    assert '"subject"' in error
 
 
 @pytest.mark.parametrize(("is_sorted", "axis"), itertools.product([0, 1], [None, 0, -1]))
@@ -194,7 +199,7 @@ def draw(folder, op, *arguments):
 def test_random_numbers_have_their_distributions_and_follow_their_seed(tmp_path):
     normal = "RandomNormal<shape = [100000], mean = 3.0, scale = 2.0, seed = 1.0>()"
     first = draw(tmp_path, normal)
-    assert abs(first.mean() - 3) < 0.03 and abs(first.std() - 2) < 0.03
+    assert (first.mean(), first.std()) == pytest.approx((3, 2), abs=0.03)
     assert np.array_equal(first, draw(tmp_path, normal))
     uniform = draw(tmp_path, "RandomUniform<shape = [100000], low = -1.0, high = 3.0, seed = 2.0>()")
     assert np.abs(np.histogram(uniform, 10, (-1, 3))[0] - 10000).max() < 400

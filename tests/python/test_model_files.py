@@ -27,12 +27,14 @@ def load_error(folder, model):
 
 def test_functions_nest_and_pass_attributes_on(tmp_path):
     model = parse(
-        "main (float[3] x) => (float[3] y, float[3] same) { a = local.Twice<slope = 0.5>(x)  y, same = local.Leak(a) }"
+        "main (float[3] x) => (float[3] y, float[3] same)"
+        "{ a = local.Twice<slope = 0.5>(x)  y, same = local.Leak(a) }"
         + function(
             "Twice <slope> (v) => (w) { u, ignored = local.Leak<alpha: float = @slope>(v)  w = Add(u, u) }"
         )
         + function(
-            "Leak <alpha: float = 0.25> (v, low) => (w, v) { u = LeakyRelu<alpha: float = @alpha>(v)  w = Clip(u, low) }"
+            "Leak <alpha: float = 0.25> (v, low) => (w, v)"
+            "{ u = LeakyRelu<alpha: float = @alpha>(v)  w = Clip(u, low) }"
         )
     )
     check(tmp_path, model, X, [np.float32([2, -0.5, 6]), np.float32([2, -2, 6])])
@@ -43,7 +45,8 @@ def test_a_function_has_its_own_opset_and_may_branch(tmp_path):
         "main (float[1, 2, 2] x, bool c) => (float[1, 2, 2] y) { y = local.Old(x, c) }"
         + function(
             """Old (v, c) => (w) {
-              w = If(c) <then_branch = a () => (r) { r = Softmax(v) }, else_branch = b () => (r) { r = Neg(v) }>
+              w = If(c) <then_branch = a () => (r) { r = Softmax(v) },
+                         else_branch = b () => (r) { r = Neg(v) }>
             }""",
             opset=11,
         )
@@ -103,7 +106,8 @@ def test_what_is_unknown_is_named_wherever_it_hides(tmp_path):
         f"main (float[3] x, bool c) => (float[3] y) {{ t = If(c) {branches}  y = local.F(t) }}"
         + function("F (v) => (w) { w = local.Missing(v) }")
     )
-    assert "Swirl" in unsupported(tmp_path, model) and "local.Missing" in unsupported(tmp_path, model)
+    assert "Swirl" in unsupported(tmp_path, model)
+    assert "local.Missing" in unsupported(tmp_path, model)
     newer = parse("main (float[3] x) => (float[3] y) { y = Neg(x) }", '"" : 20, "ai.onnx.ml" : 99')
     assert "opset 99 of ai.onnx.ml" in unsupported(tmp_path, newer)
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from cases import check_folders
 from onnx import numpy_helper
-from operator_manual import DATA, MANUAL, draws_random_numbers, generated_manual, operators_of
+from operator_manual import DATA, MANUAL, MISSTATED, draws_random_numbers, generated_manual, operators_of
 
 
 def with_verdict(cases, *verdicts):
@@ -39,10 +39,21 @@ def node_cases(tmp_path_factory):
 
 def test_node_cases_pass_or_are_refused_by_name(node_cases):
     assert with_verdict(node_cases, "failed") == {}
-    assert with_verdict([case for case in node_cases if not draws_random_numbers(case)], "wrong") == {}
+    wrong = with_verdict([case for case in node_cases if not draws_random_numbers(case)], "wrong")
+    assert {Path(folder).name for folder in wrong} == set(MISSTATED), wrong
     for detail in with_verdict(node_cases, "refused").values():
         assert re.search(r'unsupported (operators|types): \w|\(node ".+"\)', detail)
     assert len(with_verdict(node_cases, "passed")) >= 0.93 * len(node_cases)
+
+
+def test_misstated_cases_give_the_exact_transform(tmp_path):
+    for name in MISSTATED:
+        data = shutil.copytree(DATA / "node" / name, tmp_path / name) / "test_data_set_0"
+        x = numpy_helper.to_array(onnx.load_tensor(data / "input_0.pb")).astype(np.float64)
+        y = np.fft.ifft(x[..., 0] + 1j * x[..., 1], axis=1)
+        exact = np.stack([y.real, y.imag], -1).astype(np.float32)
+        onnx.save_tensor(numpy_helper.from_array(exact), data / "output_0.pb")
+    assert len(with_verdict(check_folders(tmp_path), "passed")) == len(MISSTATED)
 
 
 def test_the_manual_is_what_the_library_generates(node_cases):
