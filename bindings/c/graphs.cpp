@@ -1,0 +1,152 @@
+// Loading, describing, preparing and running graphs.
+#include "handles.h"
+#include "jitney/derive.h"
+#include "jitney/load.h"
+#include "jitney/prepare.h"
+
+using namespace jitney;
+using namespace jitney::c;
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+RunOptions limits_of(const jitney_limits* limits) {
+  RunOptions options;
+  if (limits && limits->cancellation) options.cancellation = open(limits->cancellation);
+  if (limits && limits->deadline)
+    options.deadline = Clock::time_point(std::chrono::nanoseconds(limits->deadline));
+  return options;
+}
+
+jitney_declaration describe(const std::vector<TensorInfo>& infos, size_t index, const char* what) {
+  const TensorInfo& info = infos[checked_index(index, infos.size(), what)];
+  const auto number = [](std::optional<DType> dtype) {
+    return dtype ? static_cast<jitney_dtype>(*dtype) : jitney_dtype{JITNEY_UNDECLARED};
+  };
+  jitney_declaration result{.name = info.name.c_str(),
+                            .dtype = number(info.dtype),
+                            .item_dtype = number(info.item_dtype),
+                            .key_dtype = number(info.key_dtype),
+                            .has_default = info.has_default,
+                            .is_optional = info.is_optional,
+                            .rank = -1};
+  if (!info.axes) return result;
+  if (info.axes->size() > max_rank) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("{} \"{}\" has more than {} axes", what, info.name, max_rank));
+  }
+  result.rank = 0;
+  for (const Axis& axis : *info.axes) {
+    result.sizes[result.rank] = axis.size;
+    result.axis_names[result.rank++] = axis.name.c_str();
+  }
+  return result;
+}
+
+InputTypes input_types(const Graph& graph, std::span<const jitney_input_type> inputs) {
+  const auto name_of = [](const jitney_input_type& input) { return input.name ? input.name : ""; };
+  InputTypes declared;
+  if (std::ranges::count(inputs, JITNEY_UNDECLARED, &jitney_input_type::dtype) > 0) {
+    Arguments<Shape> shapes;
+    for (const jitney_input_type& input : inputs)
+      shapes.add(name_of(input), shape_of(input.shape, input.rank));
+    declared = types_for(graph, shapes);
+  }
+  InputTypes types;
+  for (const jitney_input_type& input : inputs) {
+    const DType dtype = input.dtype == JITNEY_UNDECLARED ? declared.list()[types.list().size()].value.dtype
+                                                         : checked_dtype(input.dtype);
+    types.add(name_of(input), {dtype, shape_of(input.shape, input.rank)});
+  }
+  return types;
+}
+
+}  // namespace
+
+jitney_status jitney_load(const char* path, const jitney_options* options, jitney_graph** graph) {
+  return give(graph, [&] { return load(std::filesystem::path(text_of(path, "path")), options_of(options)); });
+}
+
+jitney_status jitney_load_bytes(const void* bytes, size_t size, const jitney_options* options,
+                                jitney_graph** graph) {
+  return give(graph, [&] {
+    return load(array_of(static_cast<const std::byte*>(bytes), size, "bytes"), options_of(options));
+  });
+}
+
+jitney_status jitney_bind(const jitney_graph* source, const jitney_tensor_list* constants,
+                          jitney_graph** graph) {
+  return give(graph, [&] { return jitney::bind(open(source), open(constants).inputs()); });
+}
+
+jitney_status jitney_with_outputs(const jitney_graph* source, const char* const* names, size_t count,
+                                  jitney_graph** graph) {
+  return give(graph, [&] { return with_outputs(open(source), texts_of(names, count, "names")); });
+}
+
+jitney_status jitney_graph_input_count(const jitney_graph* graph, size_t* count) {
+  return guarded([&] { required(count, "count") = open(graph).inputs().size(); });
+}
+
+jitney_status jitney_graph_input(const jitney_graph* graph, size_t index, jitney_declaration* input) {
+  return guarded([&] { required(input, "input") = describe(open(graph).inputs(), index, "input"); });
+}
+
+jitney_status jitney_graph_output_count(const jitney_graph* graph, size_t* count) {
+  return guarded([&] { required(count, "count") = open(graph).outputs().size(); });
+}
+
+jitney_status jitney_graph_output(const jitney_graph* graph, size_t index, jitney_declaration* output) {
+  return guarded([&] { required(output, "output") = describe(open(graph).outputs(), index, "output"); });
+}
+
+jitney_status jitney_cancellation_create(jitney_cancellation** cancellation) {
+  return give(cancellation, [] { return Cancellation(); });
+}
+
+jitney_status jitney_cancel(const jitney_cancellation* cancellation) {
+  return guarded([&] { open(cancellation).cancel(); });
+}
+
+int64_t jitney_now() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
+
+jitney_status jitney_run(const jitney_graph* graph, const jitney_tensor_list* inputs,
+                         const jitney_limits* limits, jitney_tensor_list** outputs) {
+  return give(outputs, [&] {
+    const Outputs results = run(open(graph), open(inputs).inputs(), limits_of(limits));
+    TensorList list;
+    for (size_t i = 0; i < results.size(); ++i) {
+      list.add(i < results.names().size() ? results.names()[i] : std::to_string(i), results.values()[i]);
+    }
+    return list;
+  });
+}
+
+jitney_status jitney_run_into(const jitney_graph* graph, const jitney_tensor_list* inputs,
+                              const jitney_tensor_list* outputs, const jitney_limits* limits) {
+  return guarded(
+      [&] { run_into(open(graph), std::span(open(inputs).named), open(outputs).plain, limits_of(limits)); });
+}
+
+jitney_status jitney_prepare(const jitney_graph* graph, const jitney_tensor_list* examples, int32_t threads,
+                             const jitney_limits* limits) {
+  return guarded([&] { prepare(open(graph), open(examples).inputs(), {threads, limits_of(limits)}); });
+}
+
+jitney_status jitney_prepare_types(const jitney_graph* graph, const jitney_input_type* inputs, size_t count,
+                                   int32_t threads, const jitney_limits* limits) {
+  return guarded([&] {
+    prepare_all(open(graph), {input_types(open(graph), array_of(inputs, count, "inputs"))},
+                {threads, limits_of(limits)});
+  });
+}
+
+jitney_status jitney_prepare_ranges(const jitney_graph* graph, const char* ranges, int64_t most_plans,
+                                    int32_t threads, const jitney_limits* limits) {
+  return guarded([&] {
+    const int64_t limit = most_plans == 0 ? default_range_limit : most_plans;
+    prepare_all(open(graph), types_over(open(graph), text_of(ranges, "ranges"), limit),
+                {threads, limits_of(limits)});
+  });
+}

@@ -1,0 +1,52 @@
+# Copies FILES into FOLDER, with the libraries that they need. Those get private names, so that the loader
+# never takes them for the host's own TBB or Jitney, and all find each other through $ORIGIN.
+cmake_minimum_required(VERSION 3.25)
+
+set(standard "^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+))\\.so")
+file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${FILES} RESOLVED_DEPENDENCIES_VAR libraries
+     PRE_INCLUDE_REGEXES ${CARRY} PRE_EXCLUDE_REGEXES ${standard})
+
+# One suffix for the set: a library is only as good as those that it was gathered with.
+set(digests "")
+foreach(library ${libraries})
+  file(SHA256 ${library} digest)
+  string(APPEND digests ${digest})
+endforeach()
+string(SHA256 suffix "${digests}")
+string(SUBSTRING ${suffix} 0 12 suffix)
+
+function(private_name library result)
+  cmake_path(GET library STEM stem)
+  set(${result} ${stem}-${suffix}.so PARENT_SCOPE)
+endfunction()
+
+function(run)
+  execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+set(renames "")
+foreach(library ${libraries})
+  cmake_path(GET library FILENAME public)
+  private_name(${library} private)
+  list(APPEND renames --replace-needed ${public} ${private})
+endforeach()
+
+file(REMOVE_RECURSE ${FOLDER})
+file(MAKE_DIRECTORY ${FOLDER})
+set(contents "")
+foreach(source ${libraries} ${FILES})
+  cmake_path(GET source FILENAME name)
+  if(source IN_LIST libraries)
+    private_name(${source} name)
+  endif()
+  run(${STRIP} --strip-unneeded -o ${FOLDER}/${name} ${source})
+  # One change at a time, which is what old versions of patchelf handle best.
+  run(${PATCHELF} ${renames} ${FOLDER}/${name})
+  run(${PATCHELF} --force-rpath --set-rpath $ORIGIN ${FOLDER}/${name})
+  if(source IN_LIST libraries)
+    run(${PATCHELF} --set-soname ${name} ${FOLDER}/${name})
+  endif()
+  file(SHA256 ${FOLDER}/${name} digest)
+  string(APPEND contents "${digest}  ${name}\n")
+endforeach()
+file(WRITE ${FOLDER}/contents.txt ${contents})

@@ -1,0 +1,8 @@
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+add_executable(c_api_test c/c_api_test.c)
+target_include_directories(c_api_test SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(c_api_test PRIVATE jitney::jitney)
+target_compile_options(c_api_test PRIVATE -pedantic-errors)
+set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+add_test(NAME c_api COMMAND c_api_test)
+set_tests_properties(c_api PROPERTIES ENVIRONMENT JITNEY_CACHE_DIR=off)
