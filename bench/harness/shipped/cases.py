@@ -19,6 +19,8 @@ class ShippedCase:
 
 
 STREAMED = {
+    "silero-lstm-16k": ShippedCase("voice_activity", (16000, "silero-lstm")),
+    "silero-lstm-8k": ShippedCase("voice_activity", (8000, "silero-lstm")),
     "silero-16k": ShippedCase("voice_activity", (16000,)),
     "silero-8k": ShippedCase("voice_activity", (8000,)),
 }

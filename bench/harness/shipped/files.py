@@ -116,6 +116,7 @@ def export_identity(path: Path) -> None:
 
 RECIPES: dict[str, Callable[[Path], None]] = {
     "silero": partial(unpack, sources.SILERO_PACKAGE, "silero_vad/data/silero_vad.onnx"),
+    "silero-lstm": partial(unpack, sources.SILERO_LSTM_PACKAGE, "silero_vad/data/silero_vad.onnx"),
     "ocr-detector": partial(unpack, sources.OCR_PACKAGE, "rapidocr/models/PP-OCRv6_det_small.onnx"),
     "ocr-recognizer": partial(unpack, sources.OCR_PACKAGE, "rapidocr/models/PP-OCRv6_rec_small.onnx"),
     "minilm-optimized": export_optimized_minilm,

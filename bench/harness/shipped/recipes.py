@@ -16,7 +16,7 @@ HEAD_SIZE = 64
 PARTS = ("key", "value")
 
 
-def voice_activity(script: Script, rate: int) -> None:
+def voice_activity(script: Script, rate: int, model: str = "silero") -> None:
     """Five seconds in frames of 32 ms, each behind the last 4 ms of the one before, as its makers feed it."""
     frame, context = rate * 32 // 1000, rate * 4 // 1000
     audio = np.pad(samples.speech(rate)[: 5 * rate], (context, 0))
@@ -24,7 +24,7 @@ def voice_activity(script: Script, rate: int) -> None:
     for start in range(0, len(audio) - context - frame + 1, frame):
         window = script.slot(audio[None, start : start + context + frame])
         inputs = {"input": window, "state": state, "sr": rate_slot}
-        script.call(ensure_file("silero"), inputs, {"stateN": state})
+        script.call(ensure_file(model), inputs, {"stateN": state})
 
 
 def detect_text(script: Script, height: int, width: int) -> None:

@@ -8,6 +8,8 @@ DETR = "facebook/detr-resnet-50"
 VOICES = "rhasspy/piper-voices"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
+# The earlier release has nested Ifs and LSTM nodes; the later one spells its LSTM out.
+SILERO_LSTM_PACKAGE = "silero-vad==6.2.0"
 SILERO_PACKAGE = "silero-vad==6.3"
 OCR_PACKAGE = "rapidocr==3.10.0"
 
