@@ -173,7 +173,8 @@ Reg Builder::call(std::string symbol, const Regs& operands) {
   return pure({.opcode = Opcode::call,
                .type = operands[0].type(),
                .operands = ids_of(operands),
-               .symbol = std::move(symbol)});
+               .symbol = std::move(symbol)},
+              open_.back().guard_depth);
 }
 
 Reg Builder::offset(Reg pointer, const Arg& bytes) {

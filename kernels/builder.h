@@ -99,7 +99,7 @@ class Builder {
   };
   struct OpenBlock {
     int block;
-    /// The depth of the innermost branch around it, out of which no load may move.
+    /// The depth of the innermost branch around it, out of which no load or call may move.
     int guard_depth;
     std::unordered_map<Instruction, int, InstructionHash> shared;
   };

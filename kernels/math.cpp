@@ -26,7 +26,31 @@ Reg saturating_odd(Reg x, double limit, std::span<const double> above, std::span
   return at_least(at_most(x * polynomial(square, above) / polynomial(square, below), 1.0), -1.0);
 }
 
+/// sin(x + shift * pi). Taking the half turns off in f64 keeps the digits of what is left, however near 0
+/// that is.
+Reg shifted_sine(Reg x, double shift) {
+  // sin(r) / r as a function of r^2, on |r| <= pi / 2.
+  static constexpr double near_zero[] = {1.0, -1.666665954e-01, 8.333066083e-03, -1.980959011e-04,
+                                         2.605750657e-06};
+  // The first part has so few bits that its product with the half turns is exact.
+  constexpr double pi_high = 0x1.921fb5p1;
+  constexpr double pi_low = 3.178650954705639338e-8;
+  // Adding it leaves the nearest integer in the low bits.
+  constexpr double rounder = 0x1.8p52;
+  Builder& b = *x.builder;
+  const Reg wide = b.convert(x, f64);
+  const Reg rounded = mul_add(wide, std::numbers::inv_pi, shift) + rounder;
+  const Reg half_turns = (rounded - rounder) - shift;
+  const Reg r = b.convert(mul_add(half_turns, -pi_low, mul_add(half_turns, -pi_high, wide)), f32);
+  const Reg sign = b.convert(b.bitcast(rounded, i64), i32) << 31;
+  const Reg sine = at_least(at_most(r * polynomial(r * r, near_zero), 1.0), -1.0);
+  return b.bitcast(b.bitcast(sine, i32) ^ sign, f32);
+}
+
 }  // namespace
+
+Reg sin_f32(Reg x) { return shifted_sine(x, 0); }
+Reg cos_f32(Reg x) { return shifted_sine(x, 0.5); }
 
 Reg exp_f32(Reg x) {
   // exp(r) on |r| <= ln 2 / 2.

@@ -13,5 +13,9 @@ Reg log_f32(Reg x);
 Reg tanh_f32(Reg x);
 /// Within 8 ulp, and never beyond 1 in size.
 Reg erf_f32(Reg x);
+/// Within 3 ulp, up to a size of `largest_angle`.
+Reg sin_f32(Reg x);
+Reg cos_f32(Reg x);
+inline constexpr double largest_angle = 0x1p26;
 
 }  // namespace jitney::kernels

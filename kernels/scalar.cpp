@@ -91,6 +91,16 @@ Reg call_routine(ScalarOp op, const Regs& operands) {
   return b.convert(b.call("jitney_rt_" + std::string(info(op).name), wide), operands[0].type().element);
 }
 
+/// Only the lanes with a vast angle take the routine's result, so a lane does not depend on its neighbours.
+Reg sine_or_cosine(ScalarOp op, Reg x) {
+  Builder& b = *x.builder;
+  const Reg usual = op == ScalarOp::sin ? sin_f32(x) : cos_f32(x);
+  const Reg is_vast = b.apply(Opcode::abs, {x}) > largest_angle;
+  return b.branch(
+      reduce_lanes(ScalarOp::bit_or, cast(is_vast, i32)) > 0,
+      [&] { return Regs{select(is_vast, call_routine(op, {x}), usual)}; }, [&] { return Regs{usual}; })[0];
+}
+
 }  // namespace
 
 Reg cast(Reg value, DType to) {
@@ -141,6 +151,8 @@ Reg apply_op(ScalarOp op, const Regs& operands) {
     case ScalarOp::log: return type == f32 ? log_f32(x) : call_routine(op, operands);
     case ScalarOp::tanh: return type == f32 ? tanh_f32(x) : call_routine(op, operands);
     case ScalarOp::erf: return type == f32 ? erf_f32(x) : call_routine(op, operands);
+    case ScalarOp::sin:
+    case ScalarOp::cos: return type == f32 ? sine_or_cosine(op, x) : call_routine(op, operands);
     default: return call_routine(op, operands);
   }
 }

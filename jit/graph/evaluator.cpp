@@ -318,7 +318,12 @@ Tensor compute(const Ir& ir, NodeId id, std::span<const Tensor> operands, std::s
   }
   if (is_reshape(ir, id)) return operands[0].reshaped(node.shape());
   Tensor result = Tensor::uninitialized(node.dtype(), node.shape());
-  if (node.elements > 0) std::visit(Computation{operands, result}, node.primitive);
+  try {
+    if (node.elements > 0) std::visit(Computation{operands, result}, node.primitive);
+  } catch (const Error& error) {
+    if (node.source.empty()) throw;
+    fail(error.code(), "{} (node \"{}\")", error.what(), node.source);
+  }
   return result;
 }
 

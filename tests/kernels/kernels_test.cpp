@@ -41,6 +41,8 @@ void expect_within_ulps(Value (*function)(Value), double (*exact)(double), doubl
 
 TEST(KernelMath, ExpIsWithinItsStatedError) { expect_within_ulps(jitney::exp, std::exp, 3, 2e-38F); }
 TEST(KernelMath, LogIsWithinItsStatedError) { expect_within_ulps(jitney::log, std::log, 4); }
+TEST(KernelMath, SinIsWithinItsStatedError) { expect_within_ulps(jitney::sin, std::sin, 3); }
+TEST(KernelMath, CosIsWithinItsStatedError) { expect_within_ulps(jitney::cos, std::cos, 3); }
 TEST(KernelMath, TanhIsWithinItsStatedError) { expect_within_ulps(jitney::tanh, std::tanh, 8); }
 TEST(KernelMath, ErfIsWithinItsStatedError) { expect_within_ulps(jitney::erf, std::erf, 8); }
 
@@ -173,7 +175,7 @@ TEST(KernelRows, RowsTooLongToKeepAreComputedAgain) {
   expect_compiles_right([](Value x) { return softmax(x) * 1e4; }, {noise({3, 70'001})});
 }
 
-TEST(Attention, FewQueriesReadKeysAndValuesInPlace) {
+TEST(KernelAttention, FewQueriesReadKeysAndValuesInPlace) {
   for (const auto [queries, keys, depth, width] :
        {std::array<int64_t, 4>{1, 50, 64, 64}, {2, 3, 5, 100}, {1, 17, 19, 1}}) {
     const Stats stats = expect_compiles_right(
@@ -183,7 +185,7 @@ TEST(Attention, FewQueriesReadKeysAndValuesInPlace) {
   }
 }
 
-TEST(Contraction, FlushesSubnormalWeightsOnlyBesideOrdinaryOnes) {
+TEST(KernelContraction, FlushesSubnormalWeightsOnlyBesideOrdinaryOnes) {
   // Column 1 is subnormal throughout.
   const auto product = [](float first_weight, const std::vector<std::string>& disabled) {
     std::vector<float> values(size_t{32} * 32, 0x1p-140F);
