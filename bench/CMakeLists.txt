@@ -12,3 +12,11 @@ target_link_libraries(jitney_bench_streams PRIVATE jitney_bench_script)
 
 add_executable(jitney_bench_micro micro.cpp)
 target_link_libraries(jitney_bench_micro PRIVATE jitney_tools benchmark::benchmark)
+
+add_executable(jitney_bench_calls binding_calls.cpp)
+target_link_libraries(jitney_bench_calls PRIVATE jitney_tools)
+if(JITNEY_BUILD_JAVA)
+  include(UseJava)
+  set(CMAKE_JAVA_COMPILE_FLAGS ${JITNEY_JAVA_FLAGS})
+  add_jar(jitney_bench_java SOURCES BindingCalls.java INCLUDE_JARS jitney_classes)
+endif()

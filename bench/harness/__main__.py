@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import latency, memory, micro, serving, speed
+from . import bindings, latency, memory, micro, serving, speed
 from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
@@ -29,6 +29,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "growth": memory.growth,
     "attention": memory.attention,
     "micro": micro.micro,
+    "bindings": bindings.bindings,
 }
 
 

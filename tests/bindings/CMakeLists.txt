@@ -6,3 +6,7 @@ target_compile_options(c_api_test PRIVATE -pedantic-errors)
 set_target_properties(c_api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 add_test(NAME c_api COMMAND c_api_test)
 set_tests_properties(c_api PROPERTIES ENVIRONMENT JITNEY_CACHE_DIR=off)
+
+if(JITNEY_BUILD_JAVA)
+  add_subdirectory(java)
+endif()

@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 
-find_package(jitney 0.1 REQUIRED)
+if(JITNEY_URL)
+  include(FetchContent)
+  FetchContent_Declare(jitney GIT_REPOSITORY ${JITNEY_URL} GIT_TAG ${JITNEY_COMMIT})
+  FetchContent_MakeAvailable(jitney)
+else()
+  find_package(jitney 0.1 REQUIRED)
+endif()
 add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE jitney::jitney)

@@ -1,10 +1,20 @@
+// Takes MiniLM's path, and the first number that it should give for "hello".
 #include <jitney/jitney.h>
 
+#include <cmath>
 #include <iostream>
 
 namespace jt = jitney;
 
-int main() {
+int main(int count, char** arguments) {
+  if (count != 3) return 2;
+  const auto row = [](int64_t a, int64_t b, int64_t c) { return jt::Tensor::of({a, b, c}, {1, 3}); };
+  const jt::Inputs hello = {
+      {"input_ids", row(101, 7592, 102)}, {"attention_mask", row(1, 1, 1)}, {"token_type_ids", row(0, 0, 0)}};
+  const float first = jt::run(jt::load(arguments[1]), hello)[0].data<float>()[0];
+  std::cout << "MiniLM from C++: " << first << '\n';
+  if (!(std::abs(first - std::stof(arguments[2])) < 1e-4)) return 1;
+
   const jt::Graph graph = jt::graph([](jt::Value x) { return jt::sum(x * x); });
   const float result = jt::run(graph, {jt::Tensor::of({3.0F, 4.0F}, {2})})[0].data<float>()[0];
   std::cout << "3 * 3 + 4 * 4 = " << result << '\n';

@@ -1,14 +1,17 @@
 """Xenova/all-MiniLM-L6-v2, from Hugging Face, against ONNX Runtime."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import onnxruntime
 import pytest
-from command import ROOT, execute, input_flags, jitney_json, run_model
+from command import PROGRAMS, ROOT, execute, input_flags, jitney_json, run_model
 from huggingface_hub import hf_hub_download
+from tokenizers import BertWordPieceTokenizer
 
 VOCABULARY = 30522
 
@@ -92,3 +95,29 @@ def test_the_embedding_example(minilm, reference, tmp_path):
 def test_the_serving_example(minilm):
     answers = [line.split(": ")[1] for line in execute("serving", minilm).stdout.splitlines()]
     assert answers == ["f32[1,12,384]", "not_prepared", "f32[1,7,384]", "f32[1,40,384]"]
+
+
+def test_the_semantic_search_example_from_the_jar_alone(minilm, reference, tmp_path):
+    texts = ["Naïve bakers' sourdough?", "Let the dough rise.", "Trams run all night, unfailingly.", "Yeast"]
+    (tmp_path / "documents.txt").write_text("\n".join(texts[1:]))
+    for file in (PROGRAMS.parent / "jitney.jar", ROOT / "examples/SemanticSearch.java"):
+        shutil.copy(file, tmp_path)
+    vocabulary = hf_hub_download("Xenova/all-MiniLM-L6-v2", "vocab.txt")
+    java = ["java", f"-Djitney.native.dir={tmp_path}", "-cp", "jitney.jar", "SemanticSearch.java"]
+    printed = subprocess.check_output(
+        [*java, minilm, vocabulary, texts[0], "documents.txt"],
+        cwd=tmp_path,
+        env=os.environ | {"LC_ALL": "C.UTF-8"},
+        text=True,
+    )
+
+    vectors = []
+    for text in texts:
+        ids = np.array([BertWordPieceTokenizer(vocabulary).encode(text).ids])
+        mean = reference.run(None, inputs_of(ids, [ids.shape[1]]))[0][0].mean(0)
+        vectors.append(mean / np.linalg.norm(mean))
+    ranked = sorted(zip(np.inner(vectors[1:], vectors[0]), texts[1:], strict=True), reverse=True)
+    found = [line.split("  ") for line in printed.splitlines()]
+    assert [text for _, text in found] == [text for _, text in ranked]
+    # They are printed to four decimals.
+    np.testing.assert_allclose([float(s) for s, _ in found], [s for s, _ in ranked], rtol=0, atol=1e-4)

@@ -1,0 +1,94 @@
+"""What a call from another language costs beyond the same call from C++.
+
+Each language has a program that takes WORKLOAD THREADS. For each number of seconds on a line of its input, it
+repeats a call for that long, and prints the median seconds of one. The workloads:
+
+  tiny        a * b + 1 on f32[8], by position, from and into buffers that are reused
+  tiny-named  the same, with the inputs by name
+  a path      that encoder, on i64[1, 128] of ones that are copied in for each call, into new outputs
+"""
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from statistics import median
+
+from .engines import PROGRAMS, EngineError
+from .plan import Plan
+from .report import Row, Table
+from .suite import ensure_exported
+
+BUILD = PROGRAMS.parent
+BASELINE = "C++"
+LANGUAGES = {
+    BASELINE: [str(PROGRAMS / "jitney_bench_calls")],
+    "Java": ["java", "-cp", f"{BUILD}/jitney.jar:{BUILD}/bench/jitney_bench_java.jar", "BindingCalls"],
+}
+TARGETS = ["jitney_bench_calls", "jitney_bench_java", "jitney_jar"]
+# Enough for the JVM to compile the loop.
+WARM_UP_SECONDS = 2.0
+# The differences are far smaller than a machine's drift, so turns are short and many.
+TURNS_IN_ROUND = 8
+
+
+@contextmanager
+def started(command: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
+    environment = os.environ | {"JITNEY_CACHE_DIR": "off"}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def take_turn(process: subprocess.Popen[str], seconds: float) -> float:
+    assert process.stdin
+    assert process.stdout
+    process.send_signal(signal.SIGCONT)
+    print(seconds, file=process.stdin, flush=True)
+    if not (reply := process.stdout.readline()):
+        raise EngineError(f"{process.args!r} ended with status {process.wait()}")
+    process.send_signal(signal.SIGSTOP)
+    return float(reply)
+
+
+def time_turns(plan: Plan, workload: str) -> dict[str, list[float]]:
+    """Each round has new processes, since where one's memory happens to lie shifts all of its times."""
+    turns: dict[str, list[float]] = {language: [] for language in LANGUAGES}
+    for _ in range(plan.rounds):
+        with ExitStack() as stack:
+            order = []
+            for language, command in LANGUAGES.items():
+                order.append((language, stack.enter_context(started([*command, workload, str(plan.threads)]))))
+                take_turn(order[-1][1], WARM_UP_SECONDS)
+            for _ in range(TURNS_IN_ROUND):
+                for language, process in order:
+                    turns[language].append(take_turn(process, plan.seconds / 2))
+                order.reverse()
+    return turns
+
+
+def bindings(plan: Plan) -> list[Table]:
+    """What a call from each binding costs beyond C++'s."""
+    subprocess.run(["cmake", "--build", BUILD, "--target", *TARGETS], check=True, stdout=2)
+    workloads = {
+        "MiniLM, length 128": str(ensure_exported("minilm")),
+        "tiny, by position": "tiny",
+        "tiny, by name": "tiny-named",
+    }
+    table = Table(f"The bindings' overhead, threads = {plan.threads}")
+    table.note = "The extra is the median difference between neighbouring turns."
+    for title, workload in workloads.items():
+        turns = time_turns(plan, workload)
+        row: Row = {"call": title}
+        for language, seconds in turns.items():
+            row[f"{language}, µs"] = 1e6 * median(seconds)
+            if language != BASELINE:
+                extra = median(own - base for own, base in zip(seconds, turns[BASELINE], strict=True))
+                row[f"{language}, extra µs"] = 1e6 * extra
+                row[f"{language}, extra %"] = 100 * extra / median(turns[BASELINE])
+        table.add(row)
+    return [table]

@@ -1,0 +1,62 @@
+include(UseJava)
+set(CMAKE_JAVA_COMPILE_FLAGS ${JITNEY_JAVA_FLAGS})
+set(here ${CMAKE_CURRENT_BINARY_DIR})
+set(platform linux-${CMAKE_SYSTEM_PROCESSOR})
+set(jar ${PROJECT_BINARY_DIR}/jitney.jar)
+
+add_executable(jitney_write_java_ops write_ops.cpp)
+target_link_libraries(jitney_write_java_ops PRIVATE jitney::jitney fmt::fmt)
+set_source_files_properties(write_ops.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set(ops ${here}/generated/dev/jitney/Ops.java)
+file(MAKE_DIRECTORY ${here}/generated/dev/jitney)
+# Left untouched if it is the same, so that a change to the library compiles no Java.
+add_custom_command(
+  OUTPUT ${ops}
+  COMMAND jitney_write_java_ops Ops.new
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different Ops.new ${ops}
+  DEPENDS jitney_write_java_ops)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.java)
+add_jar(jitney_classes SOURCES ${sources} ${ops} GENERATE_NATIVE_HEADERS jitney_jni_headers DESTINATION ${here}/headers)
+get_target_property(classes jitney_classes JAR_FILE)
+
+add_library(jitney_jni MODULE jni/bridge.cpp jni/graphs.cpp jni/reports.cpp jni/tensors.cpp jni/tracing.cpp
+                              jni/upcalls.cpp)
+target_link_libraries(jitney_jni PRIVATE jitney::jitney jitney_jni_headers JNI::JNI)
+# The library may hold its callbacks after their class loader has gone, hence nodelete.
+target_link_options(jitney_jni PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
+
+set(native ${here}/resources/dev/jitney/native/${platform})
+jitney_self_contained(jitney_jar_libraries FOLDER ${native} TARGETS jitney_jni CARRY "${JITNEY_CARRY}")
+configure_file(pom.xml.in ${PROJECT_BINARY_DIR}/jitney.pom @ONLY)
+configure_file(pom.xml.in resources/META-INF/maven/dev.jitney/jitney/pom.xml @ONLY)
+configure_file(${PROJECT_SOURCE_DIR}/LICENSE resources/META-INF/LICENSE COPYONLY)
+add_custom_command(
+  OUTPUT ${jar}
+  COMMAND ${CMAKE_COMMAND} -E copy ${classes} partial.jar
+  COMMAND ${Java_JAR_EXECUTABLE} --update --file partial.jar --module-version ${PROJECT_VERSION} -C resources .
+  COMMAND ${CMAKE_COMMAND} -E rename partial.jar ${jar}
+  DEPENDS jitney_classes ${classes} jitney_jar_libraries ${native}/contents.txt
+  COMMENT "Packing jitney.jar")
+add_custom_target(jitney_jar ALL DEPENDS ${jar})
+install(FILES ${jar} DESTINATION ${CMAKE_INSTALL_DATADIR}/java)
+
+set(sources_jar ${PROJECT_BINARY_DIR}/jitney-sources.jar)
+set(javadoc_jar ${PROJECT_BINARY_DIR}/jitney-javadoc.jar)
+add_custom_command(
+  OUTPUT ${sources_jar} ${javadoc_jar}
+  COMMAND ${CMAKE_COMMAND} -E rm -rf sources javadoc
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/src generated sources
+  COMMAND ${Java_JAVADOC_EXECUTABLE} -quiet -Xdoclint:all,-missing -Werror -encoding UTF-8 -notimestamp -d javadoc
+          --source-path sources --module dev.jitney
+  COMMAND ${Java_JAR_EXECUTABLE} --create --file ${sources_jar} -C sources .
+  COMMAND ${Java_JAR_EXECUTABLE} --create --file ${javadoc_jar} -C javadoc .
+  DEPENDS jitney_classes ${sources} ${ops}
+  COMMENT "Packing the sources and Javadoc")
+add_custom_target(jitney_java_docs ALL DEPENDS ${sources_jar} ${javadoc_jar})
+
+# Only on request: cmake --install build --component maven --prefix ~/.m2/repository
+foreach(ending .jar .pom -sources.jar -javadoc.jar)
+  install(FILES ${PROJECT_BINARY_DIR}/jitney${ending} RENAME jitney-${PROJECT_VERSION}${ending}
+          DESTINATION dev/jitney/jitney/${PROJECT_VERSION} COMPONENT maven EXCLUDE_FROM_ALL)
+endforeach()

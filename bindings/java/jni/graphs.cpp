@@ -1,0 +1,149 @@
+// Options, and making, preparing and running graphs.
+#include "bridge.h"
+
+using namespace jitney::java;
+
+JITNEY_NATIVE(jbyteArray, version) {
+  return entry(env, [&] { return new_bytes(env, jitney_version()); });
+}
+
+JITNEY_NATIVE(jlong, now) { return jitney_now(); }
+
+JITNEY_NATIVE(void, retain, jlong handle) { jitney_retain(Address{handle}); }
+
+JITNEY_NATIVE(void, release, jlong handle) { jitney_release(Address{handle}); }
+
+JITNEY_NATIVE(jlong, options) {
+  return entry(env, [&] { return give<jitney_options>(env, jitney_options_create); });
+}
+
+JITNEY_NATIVE(void, setOption, jlong options, jbyteArray name, jbyteArray texts) {
+  entry(env, [&] {
+    const Texts list(env, texts);
+    check(env, jitney_options_set_list(Address{options}, Bytes(env, name).data(), list.data(), list.size()));
+  });
+}
+
+JITNEY_NATIVE(void, setListeners, jlong options, jobject log, jobject observer) {
+  entry(env, [&] {
+    const auto set = [&](auto setter, jobject listener) {
+      if (listener == nullptr) return;
+      check(env, setter(Address{options}, invoke_listener, made(env->NewWeakGlobalRef(listener)),
+                        delete_weak_reference));
+    };
+    set(jitney_options_set_log, log);
+    set(jitney_options_set_observer, observer);
+  });
+}
+
+JITNEY_NATIVE(jlong, load, jbyteArray path, jlong options) {
+  return entry(
+      env, [&] { return give<jitney_graph>(env, jitney_load, Bytes(env, path).data(), Address{options}); });
+}
+
+JITNEY_NATIVE(jlong, loadBytes, jbyteArray model, jlong options) {
+  return entry(env, [&] {
+    const Bytes bytes(env, model);
+    return give<jitney_graph>(env, jitney_load_bytes, bytes.data(), bytes.size(), Address{options});
+  });
+}
+
+JITNEY_NATIVE(jlong, bind, jlong graph, jbyteArray names, jlongArray constants) {
+  return entry(env, [&] {
+    return give<jitney_graph>(env, jitney_bind, Address{graph}, list_of(env, names, constants).get());
+  });
+}
+
+JITNEY_NATIVE(jlong, withOutputs, jlong graph, jbyteArray names) {
+  return entry(env, [&] {
+    const Texts list(env, names);
+    return give<jitney_graph>(env, jitney_with_outputs, Address{graph}, list.data(), list.size());
+  });
+}
+
+JITNEY_NATIVE(jlong, cancellation) {
+  return entry(env, [&] { return give<jitney_cancellation>(env, jitney_cancellation_create); });
+}
+
+JITNEY_NATIVE(void, cancel, jlong cancellation) {
+  entry(env, [&] { check(env, jitney_cancel(Address{cancellation})); });
+}
+
+JITNEY_NATIVE(jobjectArray, run, jlong graph, jbyteArray names, jlongArray inputs, jlong cancellation,
+              jlong deadline) {
+  return entry(env, [&] {
+    const jitney_limits limits{Address{cancellation}, deadline};
+    return export_list(env, obtain<jitney_tensor_list>(env, jitney_run, Address{graph},
+                                                       list_of(env, names, inputs).get(), &limits));
+  });
+}
+
+namespace {
+
+/// A list for one call. Its memory is this thread's to reuse, unless a call further up the stack has it.
+class ReusedList {
+ public:
+  ReusedList(JNIEnv* env, Owned<jitney_tensor_list>& spare)
+      : spare_(spare),
+        list_(spare ? std::move(spare) : obtain<jitney_tensor_list>(env, jitney_tensor_list_create)) {}
+  ReusedList(const ReusedList&) = delete;
+  ReusedList& operator=(const ReusedList&) = delete;
+  ~ReusedList() {
+    jitney_tensor_list_clear(list_.get());
+    spare_ = std::move(list_);
+  }
+
+  jitney_tensor_list* get() const { return list_.get(); }
+
+ private:
+  Owned<jitney_tensor_list>& spare_;
+  Owned<jitney_tensor_list> list_;
+};
+
+thread_local std::array<Owned<jitney_tensor_list>, 2> spare_lists;
+
+}  // namespace
+
+JITNEY_NATIVE(void, runInto, jlong graph, jbyteArray names, jlongArray inputs, jlongArray outputs,
+              jlong cancellation, jlong deadline) {
+  entry(env, [&] {
+    const ReusedList input_list(env, spare_lists[0]);
+    const ReusedList output_list(env, spare_lists[1]);
+    fill_list(env, input_list.get(), names, inputs);
+    fill_list(env, output_list.get(), nullptr, outputs);
+    const jitney_limits limits{Address{cancellation}, deadline};
+    check(env, jitney_run_into(Address{graph}, input_list.get(), output_list.get(), &limits));
+  });
+}
+
+JITNEY_NATIVE(void, prepare, jlong graph, jbyteArray names, jlongArray examples, jint threads,
+              jlong cancellation, jlong deadline) {
+  entry(env, [&] {
+    const jitney_limits limits{Address{cancellation}, deadline};
+    check(env, jitney_prepare(Address{graph}, list_of(env, names, examples).get(), threads, &limits));
+  });
+}
+
+JITNEY_NATIVE(void, prepareShapes, jlong graph, jbyteArray names, jobjectArray shapes, jint threads,
+              jlong cancellation, jlong deadline) {
+  entry(env, [&] {
+    const Texts texts(env, names);
+    std::vector<Longs> sizes;
+    for (jsize i = 0; i < env->GetArrayLength(shapes); ++i) sizes.push_back(item_of<int64_t>(env, shapes, i));
+    std::vector<jitney_input_type> types;
+    for (const Longs& shape : sizes) {
+      types.push_back({texts[types.size()], JITNEY_UNDECLARED, shape.data(), shape.size()});
+    }
+    const jitney_limits limits{Address{cancellation}, deadline};
+    check(env, jitney_prepare_types(Address{graph}, types.data(), types.size(), threads, &limits));
+  });
+}
+
+JITNEY_NATIVE(void, prepareRanges, jlong graph, jbyteArray ranges, jlong most_plans, jint threads,
+              jlong cancellation, jlong deadline) {
+  entry(env, [&] {
+    const jitney_limits limits{Address{cancellation}, deadline};
+    check(env,
+          jitney_prepare_ranges(Address{graph}, Bytes(env, ranges).data(), most_plans, threads, &limits));
+  });
+}

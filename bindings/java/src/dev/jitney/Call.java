@@ -1,0 +1,29 @@
+package dev.jitney;
+
+/** A graph and the limits of one call, held open for its length. */
+final class Call implements AutoCloseable {
+  final long graph;
+  final long cancellation;
+  final long deadline;
+  private final Graph graphOwner;
+  private final Cancellation cancellationOwner;
+
+  Call(Graph graph, RunOptions limits) {
+    deadline = limits.deadline();
+    graphOwner = graph;
+    cancellationOwner = limits.cancellation;
+    this.graph = graph.acquire();
+    cancellation = cancellationOwner == null ? 0 : cancellationOwner.acquire();
+  }
+
+  Outputs run(Lease inputs) {
+    return new Outputs(Native.run(graph, inputs.names, inputs.addresses, cancellation, deadline));
+  }
+
+  @Override
+  public void close() {
+    if (cancellationOwner != null)
+      cancellationOwner.release();
+    graphOwner.release();
+  }
+}

@@ -1,0 +1,41 @@
+package dev.jitney;
+
+import java.util.Collection;
+import java.util.Map;
+import java.util.Objects;
+
+/** The tensors of a call, held open for its length. */
+final class Lease implements AutoCloseable {
+  /** Null if the tensors go by position. */
+  final byte[] names;
+  final long[] addresses;
+  private final Object[] tensors;
+  private int held;
+
+  Lease(Collection<Tensor> tensors) {
+    this(null, tensors);
+  }
+
+  Lease(Map<String, Tensor> tensors) {
+    this(Text.encodeAll(tensors.keySet()), tensors.values());
+  }
+
+  private Lease(byte[] names, Collection<Tensor> list) {
+    this.names = names;
+    tensors = list.toArray();
+    addresses = new long[tensors.length];
+    try {
+      for (; held < tensors.length; ++held) {
+        addresses[held] = ((Tensor) Objects.requireNonNull(tensors[held], "a tensor is null")).acquire();
+      }
+    } finally {
+      if (held < tensors.length)
+        close();
+    }
+  }
+
+  @Override
+  public void close() {
+    while (held > 0) ((Tensor) tensors[--held]).release();
+  }
+}

@@ -1,0 +1,135 @@
+package dev.jitney;
+
+import java.lang.ref.Reference;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.function.BiConsumer;
+import java.util.function.LongFunction;
+
+/**
+ * How a graph is compiled and run. Each method returns a changed copy: {@code new Options().threads(2)}. An
+ * option that is set wins over its environment variable, and is checked when a graph is made.
+ */
+public final class Options {
+  /** {@code EXACT} compiles for each shape; the results have the same bits. */
+  public enum Specialize { AUTOMATIC, EXACT }
+
+  /** What a call is forbidden. A refusal is {@link JitneyException.NotPrepared}; preparing is exempt. */
+  public enum Strict { OFF, NO_COMPILE, NO_TRACE }
+
+  /** Native code refers to it weakly; a graph keeps its options. */
+  record Listener(BiConsumer<String, String> consumer) {
+    /** Called by native code. */
+    void hear(byte[] topic, byte[] text) {
+      consumer.accept(Text.decode(topic), Text.decode(text));
+    }
+  }
+
+  private final Map<String, List<String>> fields;
+  private final Listener log;
+  private final Listener observer;
+
+  /** The defaults. */
+  public Options() {
+    this(Map.of(), null, null);
+  }
+
+  private Options(Map<String, List<String>> fields, Listener log, Listener observer) {
+    this.fields = fields;
+    this.log = log;
+    this.observer = observer;
+  }
+
+  /** Sets any option from text, as in a file of settings: {@code set("max_plans", "64")}. */
+  public Options set(String name, String... texts) {
+    Map<String, List<String>> changed = new LinkedHashMap<>(fields);
+    changed.put(name, List.of(texts));
+    return new Options(changed, log, observer);
+  }
+
+  /** The most threads that one call uses. 0: JITNEY_THREADS, or the CPUs that the process may use. */
+  public Options threads(int count) {
+    return set("threads", String.valueOf(count));
+  }
+
+  /** "cpu", or "cpu:LEVEL" with x86-64, x86-64-v3, x86-64-v4 or neon. */
+  public Options targets(String... targets) {
+    return set("targets", targets);
+  }
+
+  /** "f32" computes in the graph's own types. */
+  public Options precision(String precision) {
+    return set("precision", precision);
+  }
+
+  /** Whether sizes are baked into the kernels. */
+  public Options specialize(Specialize mode) {
+    return set("specialize", mode.name().toLowerCase(Locale.ROOT));
+  }
+
+  /** What a call may do for shapes that have no plan yet. */
+  public Options strict(Strict mode) {
+    return set("strict", mode.name().toLowerCase(Locale.ROOT));
+  }
+
+  /** How many plans stay in memory, beside the prepared ones. */
+  public Options maxPlans(int count) {
+    return set("max_plans", String.valueOf(count));
+  }
+
+  /** Whether kernels are read from and written to disk. */
+  public Options diskCache(boolean enabled) {
+    return set("disk_cache", String.valueOf(enabled));
+  }
+
+  /** Where kernels are kept. By default JITNEY_CACHE_DIR, or jitney/ in the XDG cache folder. */
+  public Options cacheDir(Path folder) {
+    return set("cache_dir", folder.toString());
+  }
+
+  /** Read-only caches that are searched afterwards. */
+  public Options cacheLayers(Path... folders) {
+    return set("cache_layers", Arrays.stream(folders).map(Path::toString).toArray(String[] ::new));
+  }
+
+  /** The most bytes on disk. */
+  public Options cacheLimit(long bytes) {
+    return set("cache_limit", String.valueOf(bytes));
+  }
+
+  /** The most entries on disk. */
+  public Options cacheMaxEntries(long count) {
+    return set("cache_max_entries", String.valueOf(count));
+  }
+
+  /** Stages of the compiler to leave out. */
+  public Options disabledPasses(String... names) {
+    return set("disabled_passes", names);
+  }
+
+  /** Receives, on any thread, why a call traced or compiled (topic "cache") and warnings ("warning"). */
+  public Options log(BiConsumer<String, String> topicAndMessage) {
+    return new Options(fields, topicAndMessage == null ? null : new Listener(topicAndMessage), observer);
+  }
+
+  /** Receives each stage of a plan's construction as text. */
+  public Options observer(BiConsumer<String, String> stageAndText) {
+    return new Options(fields, log, stageAndText == null ? null : new Listener(stageAndText));
+  }
+
+  <T> T use(LongFunction<T> work) {
+    long address = Native.options();
+    try {
+      fields.forEach((name, texts) -> Native.setOption(address, Text.encode(name), Text.encodeAll(texts)));
+      Native.setListeners(address, log, observer);
+      return work.apply(address);
+    } finally {
+      Native.release(address);
+      Reference.reachabilityFence(this);
+    }
+  }
+}

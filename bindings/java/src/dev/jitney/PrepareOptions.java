@@ -1,0 +1,34 @@
+package dev.jitney;
+
+/** How plans are prepared. Each method returns a changed copy. */
+public final class PrepareOptions {
+  final int threads;
+  final long mostPlans;
+  final RunOptions limits;
+
+  /** The defaults. */
+  public PrepareOptions() {
+    this(0, 0, RunOptions.NONE);
+  }
+
+  private PrepareOptions(int threads, long mostPlans, RunOptions limits) {
+    this.threads = threads;
+    this.mostPlans = mostPlans;
+    this.limits = limits;
+  }
+
+  /** The most threads that compile. By default the graph's. */
+  public PrepareOptions threads(int count) {
+    return new PrepareOptions(count, mostPlans, limits);
+  }
+
+  /** How many sets of shapes a list of ranges may span. By default 4096. */
+  public PrepareOptions mostPlans(long count) {
+    return new PrepareOptions(threads, count, limits);
+  }
+
+  /** What was built before a cancellation or a deadline stays pinned. */
+  public PrepareOptions limits(RunOptions limits) {
+    return new PrepareOptions(threads, mostPlans, limits);
+  }
+}

@@ -1,0 +1,344 @@
+package dev.jitney;
+
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
+import java.nio.LongBuffer;
+import java.nio.ShortBuffer;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * Dense, row-major data outside the Java heap, or a container of tensors. The data must fill the shape
+ * exactly. Only {@code view} borrows; the other ways to make a tensor copy.
+ */
+public final class Tensor extends NativeObject implements Operand, AutoCloseable {
+  private final DType dtype;
+  private final long bytes;
+  private final long[] shape;
+
+  private Tensor(long address, long[] description, long weight, Object dependency) {
+    super(address, weight, dependency);
+    dtype = DType.of(description[0]);
+    bytes = description[1];
+    shape = Arrays.copyOfRange(description, 2, description.length);
+  }
+
+  /** {@code extraBytes} is memory other than its numbers. */
+  static Tensor owning(long address, long extraBytes) {
+    long[] description = Native.describe(address);
+    // Of strings and containers only the count is known, so each is taken for a small object.
+    long items = description[0] >= DType.STRING.ordinal() ? 64 * product(description, 2) : 0;
+    return new Tensor(address, description, description[1] + items + extraBytes, null);
+  }
+
+  private static Tensor sharing(long address, Object source) {
+    return new Tensor(address, Native.describe(address), 0, source);
+  }
+
+  private static long product(long[] sizes, int first) {
+    long product = 1;
+    for (int axis = first; axis < sizes.length; ++axis) product *= sizes[axis];
+    return product;
+  }
+
+  /** Copies {@code float}s into a tensor of f32. */
+  public static Tensor of(float[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.F32, values, shape);
+  }
+
+  /** Copies {@code float}s into a vector. */
+  public static Tensor of(float[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies {@code double}s into a tensor of f64. */
+  public static Tensor of(double[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.F64, values, shape);
+  }
+
+  /** Copies {@code double}s into a vector. */
+  public static Tensor of(double[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies {@code long}s into a tensor of i64. */
+  public static Tensor of(long[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.I64, values, shape);
+  }
+
+  /** Copies {@code long}s into a vector. */
+  public static Tensor of(long[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies {@code int}s into a tensor of i32. */
+  public static Tensor of(int[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.I32, values, shape);
+  }
+
+  /** Copies {@code int}s into a vector. */
+  public static Tensor of(int[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies {@code short}s into a tensor of i16. */
+  public static Tensor of(short[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.I16, values, shape);
+  }
+
+  /** Copies {@code short}s into a vector. */
+  public static Tensor of(short[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies {@code byte}s into a tensor of i8. */
+  public static Tensor of(byte[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.I8, values, shape);
+  }
+
+  /** Copies {@code byte}s into a vector. */
+  public static Tensor of(byte[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies {@code boolean}s into a tensor of bool. */
+  public static Tensor of(boolean[] values, long... shape) {
+    return JavaArrays.fromFlat(DType.BOOL, values, shape);
+  }
+
+  /** Copies {@code boolean}s into a vector. */
+  public static Tensor of(boolean[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies strings. */
+  public static Tensor of(String[] values, long... shape) {
+    return JavaArrays.fromStrings(Arrays.asList(values), shape);
+  }
+
+  /** Copies strings into a vector. */
+  public static Tensor of(String[] values) {
+    return of(values, values.length);
+  }
+
+  /** Copies the bytes of numbers of any type, in the machine's order. */
+  public static Tensor of(DType dtype, byte[] bits, long... shape) {
+    return JavaArrays.fromFlat(dtype, bits, shape);
+  }
+
+  /** Copies the bits of f16, bf16, i16 or u16. */
+  public static Tensor of(DType dtype, short[] bits, long... shape) {
+    return JavaArrays.fromFlat(dtype, bits, shape);
+  }
+
+  /** Copies the bits of i32 or u32. */
+  public static Tensor of(DType dtype, int[] bits, long... shape) {
+    return JavaArrays.fromFlat(dtype, bits, shape);
+  }
+
+  /** Copies the bits of i64 or u64. */
+  public static Tensor of(DType dtype, long[] bits, long... shape) {
+    return JavaArrays.fromFlat(dtype, bits, shape);
+  }
+
+  /** Copies an array such as {@code float[][]} or {@code String[][][]}, whose lengths are the shape. */
+  public static Tensor ofNested(Object array) {
+    return JavaArrays.fromNested(array);
+  }
+
+  /** One f32, with no axes. */
+  public static Tensor scalar(float value) {
+    return of(new float[] {value}, new long[0]);
+  }
+
+  /** One f64, with no axes. */
+  public static Tensor scalar(double value) {
+    return of(new double[] {value}, new long[0]);
+  }
+
+  /** One i64, with no axes. */
+  public static Tensor scalar(long value) {
+    return of(new long[] {value}, new long[0]);
+  }
+
+  /** One i32, with no axes. */
+  public static Tensor scalar(int value) {
+    return of(new int[] {value}, new long[0]);
+  }
+
+  /** One bool, with no axes. */
+  public static Tensor scalar(boolean value) {
+    return of(new boolean[] {value}, new long[0]);
+  }
+
+  /** Zeros, or empty strings. */
+  public static Tensor zeros(DType dtype, long... shape) {
+    return owning(Native.allocate(dtype.ordinal(), shape, true), 0);
+  }
+
+  /**
+   * Borrows a direct buffer's contents from its position to its limit, and keeps the buffer alive. Later
+   * writes to the buffer show in the tensor. Unless the buffer is read-only, the tensor can be an output.
+   */
+  public static Tensor view(DType dtype, ByteBuffer buffer, long... shape) {
+    return borrow(dtype, buffer, buffer.order(), 1, shape);
+  }
+
+  /** A view of f32, as {@link #view(DType, ByteBuffer, long...)} describes it. */
+  public static Tensor view(FloatBuffer buffer, long... shape) {
+    return borrow(DType.F32, buffer, buffer.order(), Float.BYTES, shape);
+  }
+
+  /** A view of f64, as {@link #view(DType, ByteBuffer, long...)} describes it. */
+  public static Tensor view(DoubleBuffer buffer, long... shape) {
+    return borrow(DType.F64, buffer, buffer.order(), Double.BYTES, shape);
+  }
+
+  /** A view of i64, as {@link #view(DType, ByteBuffer, long...)} describes it. */
+  public static Tensor view(LongBuffer buffer, long... shape) {
+    return borrow(DType.I64, buffer, buffer.order(), Long.BYTES, shape);
+  }
+
+  /** A view of i32, as {@link #view(DType, ByteBuffer, long...)} describes it. */
+  public static Tensor view(IntBuffer buffer, long... shape) {
+    return borrow(DType.I32, buffer, buffer.order(), Integer.BYTES, shape);
+  }
+
+  /** A view of i16, as {@link #view(DType, ByteBuffer, long...)} describes it. */
+  public static Tensor view(ShortBuffer buffer, long... shape) {
+    return borrow(DType.I16, buffer, buffer.order(), Short.BYTES, shape);
+  }
+
+  private static Tensor borrow(DType dtype, Buffer buffer, ByteOrder order, long unit, long[] shape) {
+    if (!buffer.isDirect()) {
+      throw new JitneyException.InvalidInput("a view needs a direct buffer; use Tensor.of to copy an array");
+    }
+    if (dtype.size() > 1 && order != ByteOrder.nativeOrder()) {
+      throw new JitneyException.InvalidInput(
+          "the buffer is " + order + "; call order(ByteOrder.nativeOrder()) on it before filling it");
+    }
+    long address = Native.view(dtype.ordinal(), shape, buffer, buffer.position() * unit,
+        buffer.remaining() * unit, !buffer.isReadOnly());
+    return sharing(address, buffer);
+  }
+
+  /** ONNX's sequence, which shares its items' elements. */
+  public static Tensor sequence(List<Tensor> items) {
+    try (Lease lease = new Lease(items)) {
+      return sharing(Native.sequence(lease.addresses), items.toArray());
+    }
+  }
+
+  /** ONNX's map, from two vectors of one length. */
+  public static Tensor map(Tensor keys, Tensor values) {
+    List<Tensor> both = List.of(keys, values);
+    try (Lease lease = new Lease(both)) {
+      return sharing(Native.map(lease.addresses[0], lease.addresses[1]), both);
+    }
+  }
+
+  /** An optional that holds nothing. */
+  public static Tensor none() {
+    return owning(Native.none(), 0);
+  }
+
+  public DType dtype() {
+    return dtype;
+  }
+
+  public long[] shape() {
+    return shape.clone();
+  }
+
+  public long elements() {
+    return product(shape, 0);
+  }
+
+  /** The size of the numbers; 0 for strings and containers. */
+  public long bytes() {
+    return bytes;
+  }
+
+  /** Copies the elements of f32. */
+  public float[] toFloatArray() {
+    return (float[]) JavaArrays.toFlat(this, float.class);
+  }
+
+  /** Copies the elements of f64. */
+  public double[] toDoubleArray() {
+    return (double[]) JavaArrays.toFlat(this, double.class);
+  }
+
+  /** Copies the elements of i64 or u64. */
+  public long[] toLongArray() {
+    return (long[]) JavaArrays.toFlat(this, long.class);
+  }
+
+  /** Copies the elements of i32 or u32. */
+  public int[] toIntArray() {
+    return (int[]) JavaArrays.toFlat(this, int.class);
+  }
+
+  /** Copies the bits of f16, bf16, i16 or u16. */
+  public short[] toShortArray() {
+    return (short[]) JavaArrays.toFlat(this, short.class);
+  }
+
+  /** Copies the bytes of numbers of any type, in the machine's order. */
+  public byte[] toByteArray() {
+    return (byte[]) JavaArrays.toFlat(this, byte.class);
+  }
+
+  /** Copies the elements of bool. */
+  public boolean[] toBooleanArray() {
+    return (boolean[]) JavaArrays.toFlat(this, boolean.class);
+  }
+
+  /** Copies the strings. */
+  public String[] toStringArray() {
+    return (String[]) JavaArrays.toFlat(this, String.class);
+  }
+
+  /**
+   * Copies the elements into an array with the tensor's shape, or boxes the only one if there are no axes.
+   */
+  public Object toNestedArray() {
+    return JavaArrays.toNested(this);
+  }
+
+  /** The items of a sequence, or the keys and the values of a map. Empty for anything else. */
+  public List<Tensor> items() {
+    long[] addresses = (long[]) use(Native::items)[1];
+    return Arrays.stream(addresses).mapToObj(item -> sharing(item, this)).toList();
+  }
+
+  /** The same elements, shared, under another shape. */
+  public Tensor reshape(long... shape) {
+    return use(address -> sharing(Native.reshape(address, shape), this));
+  }
+
+  /** A tensor with elements of its own. */
+  public Tensor copy() {
+    return use(address -> owning(Native.copy(address), 0));
+  }
+
+  /** Frees the memory early, once no call uses it. Optional, and safe at any time on any thread. */
+  @Override
+  public void close() {
+    dispose();
+  }
+
+  static String describe(DType dtype, long[] shape) {
+    return dtype + Arrays.toString(shape).replace(" ", "");
+  }
+
+  /** Such as "f32[2,3]". */
+  @Override
+  public String toString() {
+    return describe(dtype, shape);
+  }
+}

@@ -1,0 +1,24 @@
+include(UseJava)
+foreach(name junit-jupiter-api junit-jupiter-engine junit-platform-console junit-platform-commons
+             junit-platform-engine junit-platform-launcher junit-platform-reporting apiguardian-api opentest4j
+             opentest4j-reporting-events opentest4j-reporting-schema picocli)
+  find_jar(${name}_JAR ${name})
+  if(NOT ${name}_JAR)
+    message(FATAL_ERROR "The Java tests need ${name}.jar, from Debian's junit5")
+  endif()
+  list(APPEND junit ${${name}_JAR})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.java)
+# The manifests of Debian's jars name files that do not exist.
+set(CMAKE_JAVA_COMPILE_FLAGS ${JITNEY_JAVA_FLAGS} -Xlint:-path)
+add_jar(jitney_java_tests SOURCES ${sources} INCLUDE_JARS jitney_classes ${junit})
+get_target_property(tests jitney_java_tests JAR_FILE)
+
+string(JOIN : class_path ${PROJECT_BINARY_DIR}/jitney.jar ${tests} ${junit})
+add_test(NAME java
+         COMMAND ${Java_JAVA_EXECUTABLE} -Xcheck:jni -Djitney.native.dir=${CMAKE_CURRENT_BINARY_DIR}/native
+                 -cp ${class_path} org.junit.platform.console.ConsoleLauncher --disable-banner
+                 --disable-ansi-colors --fail-if-no-tests --scan-class-path ${tests})
+set_tests_properties(java PROPERTIES TIMEOUT 900 ENVIRONMENT JITNEY_CACHE_DIR=off
+                                     FAIL_REGULAR_EXPRESSION "WARNING;Warning")

@@ -1,0 +1,16 @@
+# shellcheck shell=bash disable=SC2034
+# Sourced by the checks beside it: a scratch folder outside the checkout, and MiniLM with its expected result.
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+root=$(cd "$here/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export JITNEY_CACHE_DIR=$work/cache
+
+"${JITNEY_VENV:-$root/build/venv}/bin/python" "$here/minilm.py" >"$work/minilm"
+{ read -r model; read -r vocabulary; read -r expected; } <"$work/minilm"
+
+# Runs the example with the command in the arguments, and checks which document comes first.
+search_for_bread() {
+  "$@" "How do I bake bread?" | tee "$work/found"
+  head -1 "$work/found" | grep -q "Knead the dough"
+}
