@@ -49,4 +49,12 @@ foreach(source ${libraries} ${FILES})
   file(SHA256 ${FOLDER}/${name} digest)
   string(APPEND contents "${digest}  ${name}\n")
 endforeach()
+
+# The terms of the code that travels along, whether linked in or beside.
+foreach(package llvm-22 libfmt-dev libprotozero-dev libre2-dev libtbb-dev libxxhash-dev libzstd-dev zlib1g-dev)
+  if(EXISTS /usr/share/doc/${package}/copyright)
+    string(REGEX REPLACE "-dev$" "" name ${package})
+    configure_file(/usr/share/doc/${package}/copyright ${FOLDER}/licenses/${name}.txt COPYONLY)
+  endif()
+endforeach()
 file(WRITE ${FOLDER}/contents.txt ${contents})

@@ -2,7 +2,8 @@
 #
 # Adds the target NAME, which fills FOLDER with copies of some programs and libraries, and with every library
 # that they need beyond the system's standard ones. Nothing is compiled or linked again. CARRY matches the
-# names of standard libraries to take along too. FOLDER/contents.txt lists the files, and is written last.
+# names of standard libraries to take along too. FOLDER/contents.txt lists the copies, and is written last.
+# FOLDER/licenses holds their terms, as far as Debian's packages give them.
 function(jitney_self_contained name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER;CARRY" TARGETS)
   find_program(PATCHELF_PROGRAM patchelf REQUIRED)

@@ -22,4 +22,6 @@ target_link_libraries(exit_in_flight PRIVATE jitney::jitney Threads::Threads)
 add_test(NAME exit_in_flight COMMAND exit_in_flight)
 set_tests_properties(exit_in_flight PROPERTIES TIMEOUT 120)
 
-add_subdirectory(bindings)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(bindings)
+endif()

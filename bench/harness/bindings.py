@@ -62,7 +62,9 @@ def time_turns(plan: Plan, workload: str) -> dict[str, list[float]]:
         with ExitStack() as stack:
             order = []
             for language, command in LANGUAGES.items():
-                order.append((language, stack.enter_context(started([*command, workload, str(plan.threads)]))))
+                order.append(
+                    (language, stack.enter_context(started([*command, workload, str(plan.threads)])))
+                )
                 take_turn(order[-1][1], WARM_UP_SECONDS)
             for _ in range(TURNS_IN_ROUND):
                 for language, process in order:

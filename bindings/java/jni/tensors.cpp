@@ -10,6 +10,28 @@ jitney_tensor_info describe(JNIEnv* env, jlong tensor) {
   return info;
 }
 
+size_t footprint(JNIEnv* env, const jitney_tensor* tensor) {
+  // About what a string or an item costs beside its contents.
+  constexpr size_t string_overhead = 40;
+  constexpr size_t item_overhead = 256;
+  const jitney_tensor_info info = describe(env, reinterpret_cast<jlong>(tensor));
+  size_t bytes = info.bytes;
+  for (int64_t index = 0; info.dtype == JITNEY_STRING && index < info.elements; ++index) {
+    const char* text = nullptr;
+    size_t length = 0;
+    check(env, jitney_tensor_string_at(tensor, index, &text, &length));
+    bytes += string_overhead + length;
+  }
+  const auto items = obtain<jitney_tensor_list>(env, jitney_tensor_items, tensor);
+  size_t count = 0;
+  check(env, jitney_tensor_list_size(items.get(), &count));
+  for (size_t index = 0; index < count; ++index) {
+    const auto item = obtain<jitney_tensor>(env, jitney_tensor_list_get, items.get(), index, nullptr);
+    bytes += item_overhead + footprint(env, item.get());
+  }
+  return bytes;
+}
+
 /// Copies with JNI's functions for regions, which never hold up the collector.
 struct Transfer {
   JNIEnv* env;
@@ -105,6 +127,10 @@ JITNEY_NATIVE(jlongArray, describe, jlong tensor) {
     std::copy_n(info.shape, info.rank, &numbers[2]);
     return new_longs(env, {numbers.data(), 2 + info.rank});
   });
+}
+
+JITNEY_NATIVE(jlong, footprint, jlong tensor) {
+  return entry(env, [&] { return footprint(env, Address{tensor}); });
 }
 
 JITNEY_NATIVE(jint, sizeOf, jint dtype) { return jitney_dtype_size(dtype); }

@@ -63,7 +63,9 @@ public final class Scenarios {
   static void aQuietHeap() throws IOException {
     runOnce();
     long before = mebibytes("VmHWM");
-    for (int count = 0; count < 256; ++count) Tensor.zeros(DType.U8, 16 << 20);
+    for (int count = 0; count < 128; ++count) Tensor.zeros(DType.U8, 16 << 20);
+    Tensor sequence = Tensor.sequence(List.of(Tensor.zeros(DType.U8, 16 << 20)));
+    for (int count = 0; count < 128; ++count) sequence.copy();
     expect(mebibytes("VmHWM") < before + 1024, before + " MiB grew to " + mebibytes("VmHWM"));
   }
 

@@ -14,7 +14,7 @@ public final class Control {
 
   /** The contents of a value, at most 64 KiB. What follows is planned once for each distinct content. */
   public static Tensor read(Operand value) {
-    return Tensor.owning(Native.read(Trace.wordsOf(value)), 0);
+    return Tensor.owning(Native.read(Trace.wordsOf(value)));
   }
 
   /** Runs one of two functions, chosen by a bool of one element. Their results may differ in shape. */

@@ -43,8 +43,7 @@ final class JavaArrays {
   static Tensor fromStrings(List<String> strings, long[] shape) {
     byte[][] bytes =
         strings.stream().map(text -> text.getBytes(StandardCharsets.UTF_8)).toArray(byte[][] ::new);
-    return Tensor.owning(
-        Native.strings(shape, bytes), Arrays.stream(bytes).mapToLong(b -> b.length + 40).sum());
+    return Tensor.owning(Native.strings(shape, bytes));
   }
 
   static Tensor fromNested(Object array) {
@@ -89,7 +88,7 @@ final class JavaArrays {
   }
 
   private static Tensor fromRows(DType dtype, List<Object> rows, long[] shape) {
-    Tensor tensor = Tensor.owning(Native.allocate(dtype.ordinal(), shape, false), 0);
+    Tensor tensor = Tensor.owning(Native.allocate(dtype.ordinal(), shape, false));
     transfer(tensor, rows, false);
     return tensor;
   }

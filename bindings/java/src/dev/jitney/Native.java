@@ -48,6 +48,8 @@ final class Native {
   static native long reshape(long tensor, long[] shape);
   /** The element type, the bytes, and then the shape. */
   static native long[] describe(long tensor);
+  /** About how many bytes the tensor holds, with its strings and items. */
+  static native long footprint(long tensor);
   static native int sizeOf(int dtype);
   /** Copies a whole array, whose elements have the JVM's type letter {@code kind}, from or to a tensor. */
   static native void transfer(long tensor, long offset, Object array, char kind, boolean toArray);

@@ -10,7 +10,7 @@ public final class Outputs extends Results<Tensor> implements AutoCloseable {
 
   private static Tensor[] adopt(long[] addresses) {
     Tensor[] tensors = new Tensor[addresses.length];
-    Arrays.setAll(tensors, index -> Tensor.owning(addresses[index], 0));
+    Arrays.setAll(tensors, index -> Tensor.owning(addresses[index]));
     return tensors;
   }
 

@@ -27,22 +27,14 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
     shape = Arrays.copyOfRange(description, 2, description.length);
   }
 
-  /** {@code extraBytes} is memory other than its numbers. */
-  static Tensor owning(long address, long extraBytes) {
+  static Tensor owning(long address) {
     long[] description = Native.describe(address);
-    // Of strings and containers only the count is known, so each is taken for a small object.
-    long items = description[0] >= DType.STRING.ordinal() ? 64 * product(description, 2) : 0;
-    return new Tensor(address, description, description[1] + items + extraBytes, null);
+    boolean hasNumbers = description[0] < DType.STRING.ordinal();
+    return new Tensor(address, description, hasNumbers ? description[1] : Native.footprint(address), null);
   }
 
   private static Tensor sharing(long address, Object source) {
     return new Tensor(address, Native.describe(address), 0, source);
-  }
-
-  private static long product(long[] sizes, int first) {
-    long product = 1;
-    for (int axis = first; axis < sizes.length; ++axis) product *= sizes[axis];
-    return product;
   }
 
   /** Copies {@code float}s into a tensor of f32. */
@@ -177,7 +169,7 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
 
   /** Zeros, or empty strings. */
   public static Tensor zeros(DType dtype, long... shape) {
-    return owning(Native.allocate(dtype.ordinal(), shape, true), 0);
+    return owning(Native.allocate(dtype.ordinal(), shape, true));
   }
 
   /**
@@ -243,7 +235,7 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
 
   /** An optional that holds nothing. */
   public static Tensor none() {
-    return owning(Native.none(), 0);
+    return owning(Native.none());
   }
 
   public DType dtype() {
@@ -255,7 +247,7 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
   }
 
   public long elements() {
-    return product(shape, 0);
+    return Arrays.stream(shape).reduce(1, (a, b) -> a * b);
   }
 
   /** The size of the numbers; 0 for strings and containers. */
@@ -323,7 +315,7 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
 
   /** A tensor with elements of its own. */
   public Tensor copy() {
-    return use(address -> owning(Native.copy(address), 0));
+    return use(address -> owning(Native.copy(address)));
   }
 
   /** Frees the memory early, once no call uses it. Optional, and safe at any time on any thread. */
