@@ -33,24 +33,12 @@ jobjectArray new_named_list(JNIEnv* env, std::string_view names, std::span<const
   });
 }
 
-void fill_list(JNIEnv* env, jitney_tensor_list* list, jbyteArray names, jlongArray tensors) {
-  const Longs addresses(env, tensors);
-  if (names == nullptr) {
-    for (const jlong tensor : addresses) check(env, jitney_tensor_list_add(list, nullptr, Address{tensor}));
-    return;
-  }
-  const Bytes bytes(env, names);
-  const char* name = bytes.data();
-  for (const jlong tensor : addresses) {
-    if (name == bytes.end()) refuse(env, "the map of inputs changed during the call");
-    check(env, jitney_tensor_list_add(list, name, Address{tensor}));
-    name += std::strlen(name) + 1;
-  }
-}
-
 Owned<jitney_tensor_list> list_of(JNIEnv* env, jbyteArray names, jlongArray tensors) {
+  const Texts texts(env, names);
   auto list = obtain<jitney_tensor_list>(env, jitney_tensor_list_create);
-  fill_list(env, list.get(), names, tensors);
+  for (size_t index = 0; const jlong tensor : Longs(env, tensors)) {
+    check(env, jitney_tensor_list_add(list.get(), texts[index++], Address{tensor}));
+  }
   return list;
 }
 

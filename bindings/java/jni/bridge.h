@@ -156,8 +156,7 @@ jobjectArray new_objects(JNIEnv* env, size_t count, const Make& make, jclass typ
 /// {names, numbers}.
 jobjectArray new_named_list(JNIEnv* env, std::string_view names, std::span<const int64_t> numbers);
 
-/// Appends to a list of tensors.
-void fill_list(JNIEnv* env, jitney_tensor_list* list, jbyteArray names, jlongArray tensors);
+/// Without names, the tensors go by position.
 Owned<jitney_tensor_list> list_of(JNIEnv* env, jbyteArray names, jlongArray tensors);
 /// Java owns the handles in the result.
 jobjectArray export_list(JNIEnv* env, const Owned<jitney_tensor_list>& list);

@@ -78,41 +78,24 @@ JITNEY_NATIVE(jobjectArray, run, jlong graph, jbyteArray names, jlongArray input
   });
 }
 
-namespace {
-
-/// A list for one call. Its memory is this thread's to reuse, unless a call further up the stack has it.
-class ReusedList {
- public:
-  ReusedList(JNIEnv* env, Owned<jitney_tensor_list>& spare)
-      : spare_(spare),
-        list_(spare ? std::move(spare) : obtain<jitney_tensor_list>(env, jitney_tensor_list_create)) {}
-  ReusedList(const ReusedList&) = delete;
-  ReusedList& operator=(const ReusedList&) = delete;
-  ~ReusedList() {
-    jitney_tensor_list_clear(list_.get());
-    spare_ = std::move(list_);
-  }
-
-  jitney_tensor_list* get() const { return list_.get(); }
-
- private:
-  Owned<jitney_tensor_list>& spare_;
-  Owned<jitney_tensor_list> list_;
-};
-
-thread_local std::array<Owned<jitney_tensor_list>, 2> spare_lists;
-
-}  // namespace
-
 JITNEY_NATIVE(void, runInto, jlong graph, jbyteArray names, jlongArray inputs, jlongArray outputs,
               jlong cancellation, jlong deadline) {
   entry(env, [&] {
-    const ReusedList input_list(env, spare_lists[0]);
-    const ReusedList output_list(env, spare_lists[1]);
-    fill_list(env, input_list.get(), names, inputs);
-    fill_list(env, output_list.get(), nullptr, outputs);
+    const auto input_list = list_of(env, names, inputs);
+    const auto output_list = list_of(env, nullptr, outputs);
     const jitney_limits limits{Address{cancellation}, deadline};
     check(env, jitney_run_into(Address{graph}, input_list.get(), output_list.get(), &limits));
+  });
+}
+
+JITNEY_NATIVE(jlong, list, jbyteArray names, jlongArray tensors) {
+  return entry(env, [&] { return reinterpret_cast<jlong>(list_of(env, names, tensors).release()); });
+}
+
+JITNEY_NATIVE(void, runLists, jlong graph, jlong inputs, jlong outputs, jlong cancellation, jlong deadline) {
+  entry(env, [&] {
+    const jitney_limits limits{Address{cancellation}, deadline};
+    check(env, jitney_run_into(Address{graph}, Address{inputs}, Address{outputs}, &limits));
   });
 }
 

@@ -15,7 +15,9 @@ import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.function.Executable;
 
@@ -89,6 +91,35 @@ class TensorTest {
 
     Jitney.runInto(SAME, List.of(Tensor.of(new float[] {5, 6})), List.of(view));
     assertEquals(FloatBuffer.wrap(new float[] {1, 5, 6, 4}), buffer.clear());
+  }
+
+  @Test
+  void aRepeatedCallNoticesEveryChange() {
+    Graph difference = Jitney.graph(List.of("a", "b"), in -> List.of(in.get(0).subtract(in.get(1))));
+    FloatBuffer first = direct(4).asFloatBuffer();
+    FloatBuffer result = direct(4).asFloatBuffer();
+    Tensor a = Tensor.view(first, 1);
+    Tensor b = Tensor.view(direct(4).asFloatBuffer().put(0, 10), 1);
+    List<Tensor> outputs = List.of(Tensor.view(result, 1));
+    Map<String, Tensor> swapped = new LinkedHashMap<>();
+    swapped.put("b", a);
+    swapped.put("a", b);
+    List<Runnable> calls = List.of(()
+                                       -> Jitney.runInto(difference, List.of(a, b), outputs),
+        ()
+            -> Jitney.runInto(difference, swapped, outputs),
+        ()
+            -> Jitney.runInto(difference, Map.of("a", a, "b", b), outputs),
+        () -> Jitney.runInto(difference, List.of(b, a), outputs));
+    for (int step = 0; step < 16; ++step) {
+      first.put(0, step);
+      calls.get(step / 4).run();
+      assertEquals(step / 4 % 2 == 0 ? step - 10 : 10 - step, result.get(0));
+      if (step % 4 == 2)
+        System.gc();
+    }
+    a.close();
+    assertThrows(JitneyException.Closed.class, calls.get(3)::run);
   }
 
   @Test

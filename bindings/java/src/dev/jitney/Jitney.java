@@ -187,15 +187,15 @@ public final class Jitney {
   /** Runs a graph into the caller's tensors, within some limits. */
   public static void runInto(
       Graph graph, Map<String, Tensor> inputs, List<Tensor> outputs, RunOptions limits) {
-    try (Call call = new Call(graph, limits); Lease in = new Lease(inputs); Lease out = new Lease(outputs)) {
-      Native.runInto(call.graph, in.names, in.addresses, out.addresses, call.cancellation, call.deadline);
+    try (Call call = new Call(graph, limits)) {
+      Rerun.runInto(call, inputs, outputs);
     }
   }
 
   /** The same, with inputs by position. */
   public static void runInto(Graph graph, List<Tensor> inputs, List<Tensor> outputs, RunOptions limits) {
-    try (Call call = new Call(graph, limits); Lease in = new Lease(inputs); Lease out = new Lease(outputs)) {
-      Native.runInto(call.graph, in.names, in.addresses, out.addresses, call.cancellation, call.deadline);
+    try (Call call = new Call(graph, limits)) {
+      Rerun.runInto(call, inputs, outputs);
     }
   }
 

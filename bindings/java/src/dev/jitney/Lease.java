@@ -1,5 +1,6 @@
 package dev.jitney;
 
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.Map;
 import java.util.Objects;
@@ -13,16 +14,16 @@ final class Lease implements AutoCloseable {
   private int held;
 
   Lease(Collection<Tensor> tensors) {
-    this(null, tensors);
+    this(null, tensors.toArray());
   }
 
   Lease(Map<String, Tensor> tensors) {
-    this(Text.encodeAll(tensors.keySet()), tensors.values());
+    this(tensors.keySet().toArray(new String[0]), tensors.values().toArray());
   }
 
-  private Lease(byte[] names, Collection<Tensor> list) {
-    this.names = names;
-    tensors = list.toArray();
+  Lease(String[] names, Object[] tensors) {
+    this.names = names == null ? null : Text.encodeAll(Arrays.asList(names));
+    this.tensors = tensors;
     addresses = new long[tensors.length];
     try {
       for (; held < tensors.length; ++held) {

@@ -72,6 +72,8 @@ final class Native {
   static native Object[] run(long graph, byte[] names, long[] inputs, long cancellation, long deadline);
   static native void runInto(
       long graph, byte[] names, long[] inputs, long[] outputs, long cancellation, long deadline);
+  static native long list(byte[] names, long[] tensors);
+  static native void runLists(long graph, long inputs, long outputs, long cancellation, long deadline);
   static native void prepare(
       long graph, byte[] names, long[] examples, int threads, long cancellation, long deadline);
   static native void prepareShapes(

@@ -83,6 +83,10 @@ class NativeObject {
     });
   }
 
+  final boolean isClosed() {
+    return handle.state.get() < 0;
+  }
+
   final void dispose() {
     cleanable.clean();
   }

@@ -10,18 +10,26 @@ import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
 
 /**
  * Dense, row-major data outside the Java heap, or a container of tensors. The data must fill the shape
  * exactly. Only {@code view} borrows; the other ways to make a tensor copy.
  */
 public final class Tensor extends NativeObject implements Operand, AutoCloseable {
+  private static final AtomicLong viewsMade = new AtomicLong();
+
+  /** Tells one view of a buffer from every other; 0 for any other tensor. */
+  final long viewSerial;
+  /** Only a hint, which is checked before use, so threads may race on it. */
+  Rerun lastCall;
   private final DType dtype;
   private final long bytes;
   private final long[] shape;
 
   private Tensor(long address, long[] description, long weight, Object dependency) {
     super(address, weight, dependency);
+    viewSerial = dependency instanceof Buffer ? viewsMade.incrementAndGet() : 0;
     dtype = DType.of(description[0]);
     bytes = description[1];
     shape = Arrays.copyOfRange(description, 2, description.length);
