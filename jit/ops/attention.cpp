@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "jit/ops/loop.h"
 #include "jit/ops/support.h"
 
 namespace jitney {
@@ -146,12 +147,8 @@ AttentionStages jit::attention_stages(Value query, Value key, Value value, const
 }
 
 Value attention(Value query, Value key, Value value, const AttentionOptions& options) {
-  // In a scope of its own, so that a later segment is not handed the scores.
-  Trace& trace = Trace::current();
-  return trace.once([&] {
-    Journal journal(trace);
-    return Values{attention_stages(query, key, value, options).output};
-  })[0];
+  // So that a later segment is not handed the scores.
+  return kept([&] { return Values{attention_stages(query, key, value, options).output}; })[0];
 }
 
 }  // namespace jitney

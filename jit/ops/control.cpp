@@ -12,12 +12,8 @@ Values cond(Value condition, const std::function<Values()>& if_true,
   if (condition.dtype() != boolean || shape_of(condition).elements() != 1) {
     reject("cond", "expected one bool as the condition, got {}", describe(condition));
   }
-  Trace& trace = Trace::current();
-  // Only the results are remembered, so the two ways join again.
-  return trace.once([&] {
-    Journal journal(trace);
-    return *trace.read(condition).data<bool>() ? if_true() : if_false();
-  });
+  // Only the results are kept, so the two ways join again.
+  return kept([&] { return *read(condition).data<bool>() ? if_true() : if_false(); });
 }
 
 Values while_loop(const std::function<Value(const Values&)>& condition,

@@ -129,6 +129,17 @@ class LoopScope final : public Scope {
 
 }  // namespace
 
+Value row_of(Value x, Value index) {
+  return is_static(index) ? take(x, index) : value_of(current_ir().gather(id_of(x), {id_of(index)}));
+}
+
+Values kept(const std::function<Values()>& work) {
+  return Trace::current().once([&] {
+    Journal journal(Trace::current());
+    return work();
+  });
+}
+
 Values run_loop(const Loop& loop) {
   return Trace::current().once([&] { return LoopScope(loop).run(); });
 }

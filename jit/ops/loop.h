@@ -26,6 +26,12 @@ struct Loop {
   std::function<Trip(Value index, const Values& carried)> body;
 };
 
+/// Row `index` of x, for a loop that makes no more trips than x has rows.
+Value row_of(Value x, Value index);
+
+/// Gives what `work` gives, and hands just that on to later segments: a loop's trips do not compute it again.
+Values kept(const std::function<Values()>& work);
+
 /// The last carried values, and then each of the rows stacked along a new first axis; after no trip, there
 /// are no rows. A short loop of a known length is unrolled. Any other runs as segments.
 Values run_loop(const Loop& loop);

@@ -16,6 +16,7 @@ struct Pass {
 
 constexpr Pass passes[] = {
     {"fold_constants", fold_constants},
+    {"gather_first", gather_first},
     {"simplify", simplify},
     {"split_reductions", split_reductions},
     {"lower_convolutions", lower_convolutions, false},

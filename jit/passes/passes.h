@@ -29,6 +29,9 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& ru
 
 /// Work on weights alone becomes a weight, which all plans share.
 void fold_constants(Ir& ir, const runtime::Settings& settings);
+/// gather(map(x)) becomes map(gather(x)) where it picks little: a row of a quantized table, or one step of a
+/// loop.
+void gather_first(Ir& ir, const runtime::Settings& settings);
 /// Costly scalar ops become cheaper ones.
 void simplify(Ir& ir, const runtime::Settings& settings);
 /// A very long reduction becomes two, which is more accurate and can use threads.

@@ -112,7 +112,7 @@ Values scan(Call& call, const Values& operands) {
   }
   const auto trip = [&](Value index, const Values& carried) {
     Values inputs = carried;
-    for (const Value sequence : scanned) inputs.push_back(take(sequence, index));
+    for (const Value sequence : scanned) inputs.push_back(row_of(sequence, index));
     const Values outputs = call.subgraph("body", inputs);
     return Trip{{outputs.begin(), outputs.begin() + states}, {outputs.begin() + states, outputs.end()}};
   };

@@ -132,12 +132,13 @@ class Layer {
     std::vector<Values> outputs(1 + state_count);
     for (int64_t direction = 0; direction < settings_.directions; ++direction) {
       const bool backwards = settings_.direction == Settings::reverse || direction == 1;
-      const Value projected = backwards ? flip(project(direction), 0) : project(direction);
+      Value projected = kept([&] { return Values{project(direction)}; })[0];
+      if (backwards) projected = flip(projected, 0);
       Loop loop{.most_trips = full({}, x.size(0), i64)};
       for (size_t i = 0; i < state_count; ++i)
         loop.carried.push_back(first_state(state_input + i, direction));
       loop.body = [&](Value index, const Values& state) {
-        return masked(step(direction, take(projected, index), state), state,
+        return masked(step(direction, row_of(projected, index), state), state,
                       backwards ? x.size(0) - 1 - index : index);
       };
       const Values results = run_loop(loop);
@@ -244,8 +245,8 @@ void run_lstm(Call& call, Layer& layer, const GateProduct& product) {
       return layer.activate(direction, 0, sums[which] + peepholes[which] * cell);
     };
     const Value admitted = gate(input, state[1]);
-    const Value kept = call.flag("input_forget") ? 1 - admitted : gate(forget, state[1]);
-    const Value cell = kept * state[1] + admitted * layer.activate(direction, 1, sums[candidate]);
+    const Value retained = call.flag("input_forget") ? 1 - admitted : gate(forget, state[1]);
+    const Value cell = retained * state[1] + admitted * layer.activate(direction, 1, sums[candidate]);
     return Values{gate(output, cell) * layer.activate(direction, 2, cell, false), cell};
   });
 }

@@ -111,6 +111,15 @@ TEST(PlanningRewrites, AQuotientStaysExactWhereItsLastPlaceCanShow) {
   expect_compiles_right(quotients, {counting(f32, {200, 1}), floats({1, 1}, {1})}, 0);
 }
 
+TEST(PlanningRewrites, ALookupComputesOnlyItsRows) {
+  const auto lookup = [](Value codes, Value scales, Value rows) {
+    return take(flip(transpose(exp(cast(codes, f32) * scales - 1)), 0), rows);
+  };
+  const Stats stats = expect_compiles_right(
+      lookup, {noise({20, 100}, 1, i8), noise({20, 1}, 2), tensor_of(i64, {3}, {5, -1, 0})});
+  EXPECT_EQ(stats.arena_bytes / 1024, 0);
+}
+
 TEST(PlanningMemory, ADeepChainReusesTwoBuffers) {
   const auto chain = [](Value x) {
     for (uint32_t layer = 0; layer < 12; ++layer) x = matmul(x, noise({64, 64}, layer));
