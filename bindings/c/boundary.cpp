@@ -65,6 +65,7 @@ jitney_status status_of_exception() {
   } catch (...) {
     if (innermost_callback == nullptr) return record(JITNEY_INTERNAL, "an exception of an unknown type");
     innermost_callback->unwinding_ = std::current_exception();
+    last_failure.cause.reset();  // or a binding might take an earlier failure's for this one's
     return JITNEY_UNWIND;
   }
 }

@@ -18,9 +18,9 @@ struct Object {
   mutable std::atomic<int64_t> references = 1;
 };
 
-template <class Self, class Content>
+template <class Content>
 struct Handle : Object {
-  explicit Handle(Content content = {}) : Object(Self::name), content(std::move(content)) {}
+  Handle(const char* kind, Content content) : Object(kind), content(std::move(content)) {}
   Content content;
 };
 
@@ -35,29 +35,29 @@ struct TensorList {
 
 }  // namespace jitney::c
 
-struct jitney_cancellation : jitney::c::Handle<jitney_cancellation, jitney::Cancellation> {
+struct jitney_cancellation : jitney::c::Handle<jitney::Cancellation> {
   static constexpr char name[] = "cancellation";
-  using Handle::Handle;
+  explicit jitney_cancellation(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };
-struct jitney_graph : jitney::c::Handle<jitney_graph, jitney::Graph> {
+struct jitney_graph : jitney::c::Handle<jitney::Graph> {
   static constexpr char name[] = "graph";
-  using Handle::Handle;
+  explicit jitney_graph(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };
-struct jitney_options : jitney::c::Handle<jitney_options, jitney::Options> {
+struct jitney_options : jitney::c::Handle<jitney::Options> {
   static constexpr char name[] = "set of options";
-  using Handle::Handle;
+  explicit jitney_options(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };
-struct jitney_tensor : jitney::c::Handle<jitney_tensor, jitney::Tensor> {
+struct jitney_tensor : jitney::c::Handle<jitney::Tensor> {
   static constexpr char name[] = "tensor";
-  using Handle::Handle;
+  explicit jitney_tensor(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };
-struct jitney_tensor_list : jitney::c::Handle<jitney_tensor_list, jitney::c::TensorList> {
+struct jitney_tensor_list : jitney::c::Handle<jitney::c::TensorList> {
   static constexpr char name[] = "list of tensors";
-  using Handle::Handle;
+  explicit jitney_tensor_list(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };
-struct jitney_value_list : jitney::c::Handle<jitney_value_list, jitney::Arguments<jitney::Value>> {
+struct jitney_value_list : jitney::c::Handle<jitney::Arguments<jitney::Value>> {
   static constexpr char name[] = "list of values";
-  using Handle::Handle;
+  explicit jitney_value_list(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };
 
 namespace jitney::c {

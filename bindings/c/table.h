@@ -29,7 +29,7 @@ class Table {
 
 }  // namespace jitney::c
 
-struct jitney_table : jitney::c::Handle<jitney_table, jitney::c::Table> {
+struct jitney_table : jitney::c::Handle<jitney::c::Table> {
   static constexpr char name[] = "table";
-  using Handle::Handle;
+  explicit jitney_table(decltype(content) held = {}) : Handle(name, std::move(held)) {}
 };

@@ -17,14 +17,17 @@ add_custom_command(
   DEPENDS jitney_write_java_ops)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.java)
-add_jar(jitney_classes SOURCES ${sources} ${ops} GENERATE_NATIVE_HEADERS jitney_jni_headers DESTINATION ${here}/headers)
+add_jar(jitney_classes SOURCES ${sources} ${ops}
+        GENERATE_NATIVE_HEADERS jitney_jni_headers DESTINATION ${here}/headers)
+set_target_properties(jitney_jni_headers PROPERTIES SYSTEM ON)
 get_target_property(classes jitney_classes JAR_FILE)
 
 add_library(jitney_jni MODULE jni/bridge.cpp jni/graphs.cpp jni/reports.cpp jni/tensors.cpp jni/tracing.cpp
                               jni/upcalls.cpp)
 target_link_libraries(jitney_jni PRIVATE jitney::jitney jitney_jni_headers JNI::JNI)
 # The library may hold its callbacks after their class loader has gone, hence nodelete.
-target_link_options(jitney_jni PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
+target_link_options(jitney_jni PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
 
 set(native ${here}/resources/dev/jitney/native/${platform})
 jitney_self_contained(jitney_jar_libraries FOLDER ${native} TARGETS jitney_jni CARRY "${JITNEY_CARRY}")

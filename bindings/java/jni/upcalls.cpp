@@ -107,8 +107,6 @@ jclass object_class() { return java.object; }
 jclass byte_array_class() { return java.byte_array; }
 
 void throw_status(JNIEnv* env, jitney_status status) {
-  // Unwinding is no failure, so any cause that this thread holds belongs to an earlier one.
-  if (status == JITNEY_UNWIND) jitney_fail(status, "", nullptr, nullptr);
   raise(env, status);
   throw Thrown();
 }
