@@ -17,6 +17,9 @@ std::atomic<uint64_t> traces_begun = 0;
 // What is read becomes part of a plan's key.
 constexpr int64_t most_bytes_read = 64 * kib;
 
+// In a journal, in place of the results of work that threw. That cannot be gone through again.
+constexpr NodeId failed_work = -1;
+
 [[noreturn]] void refuse_impure() {
   fail(ErrorCode::invalid_input,
        "a traced function is not pure: it did something else when it was traced again");
@@ -99,6 +102,12 @@ Tensor Trace::read_at_run_time(Value value) {
   }
   std::vector<Bookmark> bookmarks;
   for (const Scope* scope : scopes_) bookmarks.push_back(scope->mark());
+  if (std::ranges::any_of(
+          bookmarks, [](const Bookmark& mark) { return std::ranges::count(mark.values, failed_work) > 0; })) {
+    fail(ErrorCode::unsupported,
+         "a traced function cannot decide on data after it has caught the failure of an inner graph, branch "
+         "or loop");
+  }
   exit = end_segment(ir_, std::move(bookmarks), id(value));
   throw EndOfSegment();
 }
@@ -106,9 +115,14 @@ Tensor Trace::read_at_run_time(Value value) {
 std::vector<Value> Trace::once(const std::function<std::vector<Value>()>& work) {
   if (journal_ == nullptr) return work();
   if (const auto entry = journal_->recall()) return values(*entry);
-  std::vector<Value> results = work();
-  journal_->note(ids(results));
-  return results;
+  try {
+    std::vector<Value> results = work();
+    journal_->note(ids(results));
+    return results;
+  } catch (...) {
+    journal_->note({&failed_work, 1});
+    throw;
+  }
 }
 
 NodeId Trace::remember(NodeId id) {

@@ -72,6 +72,21 @@ TEST(Read, NamesAFunctionThatIsNotPure) {
                          {"not pure"}));
 }
 
+TEST(Read, IsRefusedAfterACaughtFailureOfAnInnerGraph) {
+  const Graph square = graph([](Value x) { return reshape(x, {2, 2}); });
+  const Graph lenient = graph([&](Value x, Value n) {
+    try {
+      x = square({x})[0];
+    } catch (const Error&) {
+      x = cumsum(x, 0);
+    }
+    return x * number_in(n);
+  });
+  EXPECT_TRUE(
+      fails_with([&] { run(lenient, {counting(f32, {3}), count(2)}); }, ErrorCode::unsupported, {"caught"}));
+  EXPECT_TRUE(tensors_agree(run(lenient, {counting(f32, {4}), count(2)})[0], floats({2, 2}, {0, 2, 4, 6})));
+}
+
 TEST(Nonzero, ListsCoordinatesInOrder) {
   const Graph find = graph([](Value x) { return nonzero(x); });
   EXPECT_TRUE(tensors_agree(run(find, {floats({2, 3}, {0, 1, 0, NAN, 0, 2})})[0],
