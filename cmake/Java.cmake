@@ -3,7 +3,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD)
   find_package(Java 17 QUIET COMPONENTS Development)
 endif()
 option(JITNEY_BUILD_JAVA "Build jitney.jar" ${Java_FOUND})
-set(JITNEY_CARRY "" CACHE STRING "Matches the standard libraries that the jar carries too, such as libstdc")
+set(JITNEY_CARRY "" CACHE STRING "Matches the standard libraries that the jar and the wheel carry too, such as libstdc")
 
 if(JITNEY_BUILD_JAVA)
   find_package(Java 17 REQUIRED COMPONENTS Development)

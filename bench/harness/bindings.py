@@ -11,8 +11,10 @@ repeats a call for that long, and prints the median seconds of one. The workload
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from statistics import median
 
 from .engines import PROGRAMS, EngineError
@@ -20,11 +22,13 @@ from .plan import Plan
 from .report import Row, Table
 from .suite import ensure_exported
 
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = PROGRAMS.parent
 BASELINE = "C++"
 LANGUAGES = {
     BASELINE: [str(PROGRAMS / "jitney_bench_calls")],
     "Java": ["java", "-cp", f"{BUILD}/jitney.jar:{BUILD}/bench/jitney_bench_java.jar", "BindingCalls"],
+    "Python": [sys.executable, str(ROOT / "bench/binding_calls.py")],
 }
 TARGETS = ["jitney_bench_calls", "jitney_bench_java", "jitney_jar"]
 # Enough for the JVM to compile the loop.
@@ -35,7 +39,7 @@ TURNS_IN_ROUND = 8
 
 @contextmanager
 def started(command: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
-    environment = os.environ | {"JITNEY_CACHE_DIR": "off"}
+    environment = os.environ | {"JITNEY_CACHE_DIR": "off", "PYTHONPATH": str(BUILD / "python")}
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
         try:
@@ -76,6 +80,8 @@ def time_turns(plan: Plan, workload: str) -> dict[str, list[float]]:
 def bindings(plan: Plan) -> list[Table]:
     """What a call from each binding costs beyond C++'s."""
     subprocess.run(["cmake", "--build", BUILD, "--target", *TARGETS], check=True, stdout=2)
+    environment = os.environ | {"JITNEY_PYTHON": sys.executable}
+    subprocess.run([ROOT / "scripts/wheel", BUILD], check=True, stdout=2, env=environment)
     workloads = {
         "MiniLM, length 128": str(ensure_exported("minilm")),
         "tiny, by position": "tiny",

@@ -14,3 +14,13 @@ search_for_bread() {
   "$@" "How do I bake bread?" | tee "$work/found"
   head -1 "$work/found" | grep -q "Knead the dough"
 }
+
+python=${JITNEY_PYTHON:-${JITNEY_VENV:-$root/build/venv}/bin/python}
+
+# Runs `pip install` with the arguments in a new environment, and then MiniLM and the command from there.
+check_pip_install() {
+  "$python" -m venv --clear --without-pip "$work/venv"
+  "$python" -m pip --python "$work/venv/bin/python" install --quiet --disable-pip-version-check --no-compile "$@"
+  "$work/venv/bin/python" -I "$here/consumer.py" "$model" "$expected"
+  "$work/venv/bin/jitney" inspect "$model" | grep last_hidden_state
+}

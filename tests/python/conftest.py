@@ -1,7 +1,12 @@
+import sys
 from pathlib import Path
 
 import pytest
 from cases import Cases, Random
+from command import PROGRAMS
+
+# scripts/wheel unpacks the package there.
+sys.path.insert(0, str(PROGRAMS.parent / "python"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,28 @@
+# Part of Jitney's build under pip. For scripts/wheel it is a project of its own, over a finished build.
+cmake_minimum_required(VERSION 3.25)
+project(jitney_python LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+  include(${root}/cmake/SelfContained.cmake)
+  add_library(jitney SHARED IMPORTED)
+  set_target_properties(jitney PROPERTIES IMPORTED_LOCATION ${JITNEY_BUILD_DIR}/lib/libjitney.so
+                                          INTERFACE_INCLUDE_DIRECTORIES ${root}/include)
+  add_executable(jitney_cli IMPORTED)
+  set_target_properties(jitney_cli PROPERTIES IMPORTED_LOCATION ${JITNEY_BUILD_DIR}/bin/jitney)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN jitney
+                    core/graphs.cpp core/interpreter.cpp core/module.cpp core/tensors.cpp core/tracing.cpp)
+target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+target_link_libraries(_core PRIVATE jitney)
+set_target_properties(_core PROPERTIES COMPILE_WARNING_AS_ERROR "${JITNEY_WARNINGS_AS_ERRORS}")
+
+set(native ${PROJECT_BINARY_DIR}/native)
+jitney_self_contained(wheel_libraries FOLDER ${native} TARGETS _core jitney_cli CARRY "${JITNEY_CARRY}")
+install(DIRECTORY ${native}/ DESTINATION jitney USE_SOURCE_PERMISSIONS COMPONENT wheel
+        PATTERN contents.txt EXCLUDE)

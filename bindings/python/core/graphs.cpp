@@ -1,0 +1,193 @@
+// Options, and loading, describing, preparing and running graphs.
+#include "interpreter.h"
+
+namespace jitney::python {
+namespace {
+
+using namespace nb::literals;
+using Names = std::vector<std::string>;
+
+nb::object value_of(const jitney_cell& cell) {
+  if (cell.kind == JITNEY_CELL_INTEGER) return nb::int_(cell.integer);
+  if (cell.kind == JITNEY_CELL_REAL) return nb::float_(cell.real);
+  if (cell.kind == JITNEY_CELL_TEXT) return text_of({cell.text, cell.size});
+  nb::list texts;
+  for (size_t index = 0; index < cell.size; ++index) texts.append(text_of(cell.texts[index]));
+  return texts;
+}
+
+/// A table, as a dict for each row.
+template <class Function, class... Arguments>
+nb::list rows_from(Function function, Arguments... arguments) {
+  const auto table = make_without_gil<jitney_table>(function, arguments...);
+  size_t row_count = 0;
+  size_t column_count = 0;
+  check(jitney_table_size(table.get(), &row_count, &column_count));
+  nb::list rows;
+  for (size_t row = 0; row < row_count; ++row) {
+    const nb::dict cells;
+    for (size_t column = 0; column < column_count; ++column) {
+      jitney_cell cell;
+      check(jitney_table_get(table.get(), row, column, &cell));
+      cells[cell.column] = value_of(cell);
+    }
+    rows.append(cells);
+  }
+  return rows;
+}
+
+template <auto function>
+nb::list report(const Graph& graph) {
+  return rows_from(function, graph.get());
+}
+
+template <auto count_of, auto item_of>
+nb::list declarations(const Graph& graph) {
+  size_t count = 0;
+  check(count_of(graph.get(), &count));
+  nb::list all;
+  for (size_t index = 0; index < count; ++index) {
+    jitney_declaration item;
+    check(item_of(graph.get(), index, &item));
+    nb::list axes;
+    for (int32_t axis = 0; axis < item.rank; ++axis) {
+      axes.append(nb::make_tuple(item.sizes[axis], text_of(item.axis_names[axis])));
+    }
+    all.append(nb::make_tuple(text_of(item.name), item.dtype, item.item_dtype, item.key_dtype,
+                              item.has_default != 0, item.is_optional != 0,
+                              item.rank < 0 ? nb::none() : nb::object(axes)));
+  }
+  return all;
+}
+
+jitney_status notify(void* listener, const char* topic, const char* text) {
+  if (!Py_IsInitialized()) return JITNEY_OK;
+  return with_gil(
+      [&] { call_python(static_cast<PyObject*>(listener), nb::make_tuple(text_of(topic), text_of(text))); });
+}
+
+template <auto setter>
+void listen(const Options& options, nb::handle listener) {
+  check(setter(options.get(), notify, listener.inc_ref().ptr(), release_later));
+}
+
+/// Makes a call that can be stopped. `timeout` is in nanoseconds.
+template <class Function>
+void limited(const Cancellation* cancellation, std::optional<int64_t> timeout, Function function) {
+  jitney_status status = JITNEY_OK;
+  {
+    const Interruptible scope(cancellation ? cancellation->get() : nullptr);
+    const jitney_limits limits{scope.cancellation(), timeout ? jitney_now() + *timeout : 0};
+    status = without_gil([&] { return function(&limits); });
+  }
+  check(status);
+}
+
+nb::tuple run(const Graph& graph, const Names& names, const nb::list& tensors,
+              const Cancellation* cancellation, std::optional<int64_t> timeout) {
+  const TensorList inputs = list_of(names, tensors);
+  TensorList outputs;
+  limited(cancellation, timeout,
+          [&](const auto* limits) { return jitney_run(graph.get(), inputs.get(), limits, outputs.out()); });
+  return items_of(outputs);
+}
+
+void run_into(const Graph& graph, const Names& names, const nb::list& tensors, const nb::list& out,
+              const Cancellation* cancellation, std::optional<int64_t> timeout) {
+  const TensorList inputs = list_of(names, tensors);
+  const TensorList outputs = list_of({}, out);
+  limited(cancellation, timeout, [&](const auto* limits) {
+    return jitney_run_into(graph.get(), inputs.get(), outputs.get(), limits);
+  });
+}
+
+void prepare(const Graph& graph, const Names& names, const nb::list& tensors, int32_t threads,
+             const Cancellation* cancellation, std::optional<int64_t> timeout) {
+  const TensorList inputs = list_of(names, tensors);
+  limited(cancellation, timeout,
+          [&](const auto* limits) { return jitney_prepare(graph.get(), inputs.get(), threads, limits); });
+}
+
+void prepare_shapes(const Graph& graph, const Names& names, const std::vector<std::vector<int64_t>>& shapes,
+                    int32_t threads, const Cancellation* cancellation, std::optional<int64_t> timeout) {
+  std::vector<jitney_input_type> types;
+  for (const auto& shape : shapes) {
+    const char* name = names.empty() ? nullptr : c_text(names.at(types.size()));
+    types.push_back({name, JITNEY_UNDECLARED, shape.data(), shape.size()});
+  }
+  limited(cancellation, timeout, [&](const auto* limits) {
+    return jitney_prepare_types(graph.get(), types.data(), types.size(), threads, limits);
+  });
+}
+
+void prepare_ranges(const Graph& graph, const std::string& ranges, int64_t most_plans, int32_t threads,
+                    const Cancellation* cancellation, std::optional<int64_t> timeout) {
+  const char* text = c_text(ranges);
+  limited(cancellation, timeout, [&](const auto* limits) {
+    return jitney_prepare_ranges(graph.get(), text, most_plans, threads, limits);
+  });
+}
+
+std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+void define_options(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def("set",
+           [](const Options& self, const std::string& name, const std::vector<nb::bytes>& values) {
+             Names texts;
+             for (const nb::bytes& value : values) texts.push_back(string_of(value));
+             check(jitney_options_set_list(self.get(), c_text(name), c_texts(texts).data(), texts.size()));
+           })
+      .def("set_log", listen<jitney_options_set_log>)
+      .def("set_observer", listen<jitney_options_set_observer>);
+  module.def("options", [] { return make<jitney_options>(jitney_options_create); });
+  module.def("option_fields", [] { return rows_from(jitney_option_fields); });
+  module.def("pass_names", [] { return rows_from(jitney_pass_names); });
+
+  nb::class_<Cancellation>(module, "Cancellation").def("cancel", [](const Cancellation& self) {
+    check(jitney_cancel(self.get()));
+  });
+  module.def("cancellation", [] { return make<jitney_cancellation>(jitney_cancellation_create); });
+}
+
+}  // namespace
+
+void define_graphs(nb::module_& module) {
+  define_options(module);
+  const auto cancellation = "cancellation"_a.none();
+  const auto timeout = "timeout"_a.none();
+  nb::class_<Graph>(module, "Graph")
+      .def("inputs", declarations<jitney_graph_input_count, jitney_graph_input>)
+      .def("outputs", declarations<jitney_graph_output_count, jitney_graph_output>)
+      .def("metadata", report<jitney_graph_metadata>)
+      .def("opsets", report<jitney_graph_opsets>)
+      .def("properties", report<jitney_graph_properties>)
+      .def("stats", report<jitney_graph_stats>)
+      .def("run", run, "names"_a, "inputs"_a, cancellation, timeout)
+      .def("run_into", run_into, "names"_a, "inputs"_a, "out"_a, cancellation, timeout)
+      .def("prepare", prepare, "names"_a, "inputs"_a, "threads"_a, cancellation, timeout)
+      .def("prepare_shapes", prepare_shapes, "names"_a, "shapes"_a, "threads"_a, cancellation, timeout)
+      .def("prepare_ranges", prepare_ranges, "ranges"_a, "most_plans"_a, "threads"_a, cancellation, timeout)
+      .def("profile",
+           [](const Graph& self, const Names& names, const nb::list& tensors, int32_t runs) {
+             return rows_from(jitney_profile, self.get(), list_of(names, tensors).get(), runs);
+           })
+      .def("bind",
+           [](const Graph& self, const Names& names, const nb::list& tensors) {
+             return make_without_gil<jitney_graph>(jitney_bind, self.get(), list_of(names, tensors).get());
+           })
+      .def("with_outputs", [](const Graph& self, const Names& names) {
+        return make_without_gil<jitney_graph>(jitney_with_outputs, self.get(), c_texts(names).data(),
+                                              names.size());
+      });
+
+  module.def("load", [](const nb::bytes& path, const Options& options) {
+    return make_without_gil<jitney_graph>(jitney_load, c_text(string_of(path)), options.get());
+  });
+  module.def("load_bytes", [](const nb::bytes& model, const Options& options) {
+    return make_without_gil<jitney_graph>(jitney_load_bytes, model.c_str(), model.size(), options.get());
+  });
+  module.def("process_stats", [] { return rows_from(jitney_process_stats); });
+}
+
+}  // namespace jitney::python

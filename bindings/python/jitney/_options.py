@@ -1,0 +1,78 @@
+"""The keyword arguments of `load` and `graph`."""
+
+import operator
+import os
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from . import _core
+from ._errors import InvalidInputError
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The fields of C++'s `Options`. None leaves one at its default."""
+
+    threads: int | None
+    targets: Sequence[str] | None
+    precision: str | None
+    specialize: Literal["automatic", "exact"] | None
+    strict: Literal["off", "no_compile", "no_trace"] | None
+    max_plans: int | None
+    disk_cache: bool | None
+    cache_dir: Path | None
+    cache_layers: Sequence[Path] | None
+    cache_limit: int | None
+    cache_max_entries: int | None
+    disabled_passes: Sequence[str] | None
+    observer: Callable[[str, str], object] | None
+    log: Callable[[str, str], object] | None
+
+
+class Listener:
+    """Its graph keeps it alive. The library refers to it weakly, since the collector cannot see in there."""
+
+    def __init__(self, name: str, function: object) -> None:
+        if not callable(function):
+            raise InvalidInputError(f"the option {name} takes a function, not a {type(function).__name__}")
+        self._function = function
+
+    def weak_callback(self) -> Callable[[tuple[str, str]], None]:
+        reference = weakref.ref(self)
+
+        def notify(event: tuple[str, str]) -> None:
+            if listener := reference():
+                listener._function(*event)
+
+        return notify
+
+
+def native_options(options: Options) -> tuple[_core.Options, list[Listener]]:
+    native = _core.options()
+    listeners = []
+    for name, value in options.items():
+        if value is None and name in Options.__annotations__:
+            continue
+        if name in ("log", "observer"):
+            listeners.append(Listener(name, value))
+            (native.set_log if name == "log" else native.set_observer)(listeners[-1].weak_callback())
+        else:
+            is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+            items: Any = value if is_list else [value]
+            native.set(name, [_text_of(item) for item in items])
+    return native, listeners
+
+
+def _text_of(value: Any) -> bytes:
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsencode(value)
+    if hasattr(value, "__index__") and not isinstance(value, bool):
+        value = operator.index(value)
+    return str(value).lower().encode()
+
+
+def pass_names() -> list[str]:
+    """The optional stages of the compiler, for the option `disabled_passes`."""
+    return [row["name"] for row in _core.pass_names()]

@@ -1,0 +1,111 @@
+"""Running, preparing and profiling graphs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _core
+from ._errors import InvalidInputError
+from ._graph import Graph, arguments_of, split_names
+from ._outputs import Outputs
+from ._tensors import from_tensor, to_buffer
+
+# A century: longer ones would overflow the clock.
+_LONGEST_TIMEOUT = 100 * 365 * 24 * 3600
+
+
+class Cancellation:
+    """Stops the calls that were or will be given it, from any thread."""
+
+    def __init__(self) -> None:
+        self._handle = _core.cancellation()
+
+    def cancel(self) -> None:
+        self._handle.cancel()
+
+
+def _limits(
+    cancellation: Cancellation | None, timeout: float | None
+) -> tuple[_core.Cancellation | None, int | None]:
+    if timeout is not None and math.isnan(timeout):
+        raise InvalidInputError("the timeout is NaN")
+    nanoseconds = None if timeout is None else int(1e9 * min(max(timeout, 0), _LONGEST_TIMEOUT))
+    return None if cancellation is None else cancellation._handle, nanoseconds
+
+
+def run(
+    graph: Graph,
+    inputs: object = (),
+    *,
+    out: object = None,
+    timeout: float | None = None,
+    cancellation: Cancellation | None = None,
+) -> Outputs[Any]:
+    """Runs a graph, first tracing and compiling it if these shapes are new.
+
+    `inputs` is a dict by name, a list by position, or the only input. `out` has an array for each output, in
+    the same forms, to write to instead of new ones. `timeout` is in seconds.
+    """
+    names, tensors = arguments_of(graph, inputs)
+    stop, nanoseconds = _limits(cancellation, timeout)
+    if out is None:
+        output_names, outputs = graph._handle.run(names, tensors, stop, nanoseconds)
+        return Outputs(output_names, [from_tensor(tensor) for tensor in outputs])
+    targets = _in_order(graph, out)
+    graph._handle.run_into(names, tensors, [to_buffer(target) for target in targets], stop, nanoseconds)
+    return targets
+
+
+def _in_order(graph: Graph, out: object) -> Outputs[Any]:
+    given, targets = split_names(out)
+    names = graph._output_names or [str(place) for place in range(len(targets))]
+    if not given:
+        return Outputs(names, list(targets))
+    if sorted(given) != sorted(names):
+        raise InvalidInputError(f"out must have the outputs {names}, but has {given}")
+    return Outputs(names, [targets[given.index(name)] for name in names])
+
+
+def prepare(
+    graph: Graph,
+    examples: object = (),
+    *,
+    threads: int = 0,
+    timeout: float | None = None,
+    cancellation: Cancellation | None = None,
+) -> None:
+    """Builds and pins the plans for inputs like these, on at most `threads` threads; 0 means the graph's."""
+    graph._handle.prepare(*arguments_of(graph, examples), threads, *_limits(cancellation, timeout))
+
+
+def prepare_shapes(
+    graph: Graph,
+    shapes: Mapping[str, Sequence[int]] | Sequence[Sequence[int]],
+    *,
+    threads: int = 0,
+    timeout: float | None = None,
+    cancellation: Cancellation | None = None,
+) -> None:
+    """The same for shapes, with the element types that the model declares."""
+    names, sizes = split_names(shapes)
+    graph._handle.prepare_shapes(
+        names, [list(shape) for shape in sizes], threads, *_limits(cancellation, timeout)
+    )
+
+
+def prepare_ranges(
+    graph: Graph,
+    ranges: str,
+    *,
+    most_plans: int = 0,
+    threads: int = 0,
+    timeout: float | None = None,
+    cancellation: Cancellation | None = None,
+) -> None:
+    """The same for the sizes of named axes, as in "batch=1..8, seq=16..512:16". `most_plans=0` means 4096."""
+    graph._handle.prepare_ranges(ranges, most_plans, threads, *_limits(cancellation, timeout))
+
+
+def profile(graph: Graph, inputs: object = (), *, runs: int = 10) -> list[dict[str, Any]]:
+    """Times each step. A row has its kernel, sources, seconds, flops and bytes."""
+    return graph._handle.profile(*arguments_of(graph, inputs), runs)

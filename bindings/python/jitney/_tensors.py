@@ -1,0 +1,152 @@
+"""Python's objects as tensors, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._declarations import TensorInfo
+from ._dtypes import DTYPES, MAP, NONE, NUMBER_CODES, SEQUENCE, STRING, Array, DType, code_of, f32, string
+from ._errors import InvalidInputError, UnsupportedError
+
+UNDECLARED = TensorInfo("")
+_DLPACK_VERSION = (1, 1)
+_DLPACK_CPU = (1, 0)
+
+
+def view(value: object, keeps: bool = True) -> _core.Tensor | None:
+    """Shares the memory of a NumPy array of numbers, if that is dense, aligned and in native byte order."""
+    if isinstance(value, np.ndarray) and (code := NUMBER_CODES.get(value.dtype)) is not None:
+        return _core.view(value, code, keeps)
+    return None
+
+
+def to_tensor(value: object, info: TensorInfo = UNDECLARED) -> _core.Tensor:
+    """Arrays keep their element type. Python's numbers and lists have none, and take the declared one."""
+    if isinstance(value, np.ndarray | np.generic):
+        return view(value) or _copy(np.asarray(value))
+    if value is None:
+        return _core.none()
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    if isinstance(value, Mapping):
+        keys = _typed(list(value), info.key_dtype)
+        return _core.map(to_tensor(keys), to_tensor(_typed(list(value.values()), info.dtype)))
+    if isinstance(value, list | tuple) and _is_sequence(value, info):
+        item_info = TensorInfo("", dtype=info.dtype, key_dtype=info.key_dtype)
+        return _core.sequence([to_tensor(item, item_info) for item in value])
+    if hasattr(value, "__array__") or isinstance(value, memoryview):
+        return to_tensor(np.asarray(value))
+    if isinstance(value, int | float | str | bytes | list | tuple | range):
+        return to_tensor(_typed(value, info.dtype))
+    raise InvalidInputError(f"cannot make a tensor of a {type(value).__name__}")
+
+
+def to_buffer(value: object) -> _core.Tensor:
+    """A tensor through which an output reaches `value`."""
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    if tensor := view(value):
+        return tensor
+    raise InvalidInputError(
+        "out takes arrays of numbers that are contiguous, aligned and in native byte order"
+    )
+
+
+def from_tensor(tensor: _core.Tensor) -> Any:
+    code, shape = tensor.type()
+    if code < STRING:
+        return np.ndarray(shape, DTYPES[code], tensor)  # type: ignore[arg-type, unused-ignore]
+    if code == STRING:
+        texts = [text.decode(errors="surrogateescape") for text in tensor.strings()]
+        return np.array(texts, string).reshape(shape)
+    items = [from_tensor(item) for item in tensor.items()[1]]
+    if code == SEQUENCE:
+        return items
+    if code == MAP:
+        return dict(zip(items[0].tolist(), items[1].tolist(), strict=True))
+    assert code == NONE
+    return None
+
+
+def _is_sequence(items: list[object] | tuple[object, ...], info: TensorInfo) -> bool:
+    if info.kind == "sequence" or info.dtype is not None:
+        return info.kind == "sequence"
+    return any(isinstance(item, Mapping) or hasattr(item, "__dlpack__") for item in items)
+
+
+def _copy(array: Array) -> _core.Tensor:
+    code = code_of(array.dtype)
+    if code == STRING:
+        return _core.strings(array.shape, [_encode(text) for text in array.ravel().tolist()])
+    tensor = view(np.array(array, DTYPES[code], order="C"))
+    assert tensor is not None
+    return tensor
+
+
+def _encode(text: object) -> bytes:
+    if isinstance(text, str):
+        return text.encode(errors="surrogateescape")
+    if isinstance(text, bytes):
+        return text
+    raise InvalidInputError(f"an array of objects must hold strings, but has a {type(text).__name__}")
+
+
+def _typed(plain: object, dtype: DType | None) -> Array:
+    """An array of Python's numbers or strings. Undeclared floats are f32."""
+    try:
+        array = np.array(plain)
+        if array.dtype.kind in "SU":
+            return np.array(plain, string)  # NumPy's own strings drop trailing zero bytes
+        if dtype is None:
+            return array.astype(f32) if array.dtype.kind == "f" else array
+        converted = np.array(plain, dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InvalidInputError(f"cannot make a tensor: {error}") from error
+    is_exact = dtype.kind in "biu" or "int" in dtype.name
+    if is_exact and not np.array_equal(converted.astype(array.dtype), array):
+        raise InvalidInputError(f"these numbers do not fit {dtype}")
+    return converted
+
+
+def _from_dlpack(value: Any) -> _core.Tensor:
+    try:
+        try:
+            capsule = value.__dlpack__(max_version=_DLPACK_VERSION)
+        except TypeError:
+            capsule = value.__dlpack__()
+    except (BufferError, RuntimeError) as error:
+        raise InvalidInputError(f"the {type(value).__name__} cannot be shared: {error}") from error
+    return _core.from_dlpack(capsule)
+
+
+class DLPackView:
+    """What `to_dlpack` gives."""
+
+    def __init__(self, tensor: _core.Tensor) -> None:
+        self._tensor = tensor
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if stream is not None or dl_device not in (None, _DLPACK_CPU):
+            raise BufferError("the tensor is in main memory")
+        tensor = self._tensor.clone() if copy else self._tensor
+        try:
+            return tensor.to_dlpack(max_version is not None and max_version[0] >= 1)
+        except UnsupportedError as error:
+            raise BufferError(str(error)) from error
+
+
+def to_dlpack(array: Array) -> DLPackView:
+    """Shares an array with the likes of `torch.from_dlpack`, even of bf16 or float8, which NumPy refuses."""
+    return DLPackView(to_tensor(array))

@@ -1,0 +1,20 @@
+# CPack runs this before it packs. It puts the libraries that libjitney needs beside it, under private names.
+file(GLOB library_folder ${CPACK_TEMPORARY_DIRECTORY}/lib*)
+file(REAL_PATH ${BUILD}/lib/libjitney.so FILES)
+set(FOLDER ${BUILD}/archive/libraries)
+find_program(STRIP strip REQUIRED)
+find_program(PATCHELF patchelf REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/CarryLibraries.cmake)
+
+file(GLOB carried ${FOLDER}/*.so*)
+# Otherwise file(COPY) may take the installed library for the same.
+cmake_path(GET FILES FILENAME installed)
+file(REMOVE ${library_folder}/${installed})
+file(COPY ${carried} DESTINATION ${library_folder})
+file(GLOB licenses ${FOLDER}/licenses)
+file(COPY ${licenses} DESTINATION ${CPACK_TEMPORARY_DIRECTORY}/share/doc/jitney)
+
+set(command ${CPACK_TEMPORARY_DIRECTORY}/bin/jitney)
+cmake_path(GET library_folder FILENAME library_folder_name)
+run(${PATCHELF} ${renames} ${command})
+run(${PATCHELF} --force-rpath --set-rpath $ORIGIN/../${library_folder_name} ${command})

@@ -1,0 +1,122 @@
+"""Threads, signals, fork, exit, and other libraries in the same process."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jitney as jt
+import numpy as np
+import pytest
+from graphs import AFFINE, endless, run_script
+
+needs_torch = pytest.mark.skipif(
+    not os.environ.get("JITNEY_TEST_FULL"), reason="scripts/test --full has torch"
+)
+
+
+def test_python_goes_on_during_a_call_and_can_cancel_it():
+    stop = jt.Cancellation()
+    threading.Timer(0.1, stop.cancel).start()
+    with pytest.raises(jt.CancelledError):
+        jt.run(endless, 0.0, cancellation=stop, timeout=60)
+
+
+def test_threads_trace_and_log_at_once():
+    heard = []
+    inner = jt.graph(lambda x: jt.cumsum(x, 0))
+    graph = jt.graph(lambda x: inner(x)[0][-1], max_plans=3, log=lambda *event: heard.append(event))
+    sizes = [1 + index % 11 for index in range(400)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda size: jt.run(graph, np.ones(size, np.int64))[0], sizes)) == sizes
+    assert len(heard) >= 11
+
+
+def test_ctrl_c_ends_a_call_unless_the_program_handles_it():
+    script = """
+        import os, signal, threading, jitney
+        from graphs import endless
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        jitney.run(endless, 0.25)
+        for timeout in (200, 1):
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            try:
+                jitney.run(endless, 0.0, timeout=timeout)
+            except BaseException as exception:
+                print(type(exception).__name__, exception.__context__)
+            signal.signal(signal.SIGINT, lambda *_: None)
+    """
+    assert run_script(script).splitlines() == ["KeyboardInterrupt None", "DeadlineError None"]
+
+
+def test_exit_with_calls_and_traces_in_flight():
+    script = """
+        import itertools, threading, time, jitney, numpy
+        from graphs import double, endless
+        def retrace():
+            for size in itertools.count(1):
+                jitney.run(jitney.graph(lambda x: time.sleep(0.001) or x + 1, log=max), numpy.ones(size))
+        def repeat():
+            while True:
+                jitney.run(double, numpy.ones(8))
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+        for work in (retrace, retrace, repeat, repeat, lambda: jitney.run(endless, 0.0)):
+            threading.Thread(target=work, daemon=True).start()
+        time.slow_exit = SlowExit()
+        time.sleep(0.5)
+        print("leaving")
+    """
+    for _ in range(3):
+        assert run_script(script) == "leaving"
+
+
+def test_a_forked_child_runs_old_and_new_shapes():
+    script = """
+        import os, warnings, jitney, numpy
+        warnings.simplefilter("ignore", DeprecationWarning)
+        graph = jitney.graph(lambda x: x @ x, threads=2)
+        def corner(size):
+            return jitney.run(graph, numpy.ones((size, size), "f"))[0][0, 0]
+        corner(512)
+        if os.fork() == 0:
+            print(corner(512), corner(300), flush=True)
+            os._exit(0)
+        print(os.wait()[1], corner(400))
+    """
+    assert run_script(script).split() == ["512.0", "300.0", "0", "400.0"]
+
+
+USES = {
+    "jitney": "import jitney; print(jitney.run(jitney.graph(lambda x: jitney.sum(x @ x)), ones)[0] / 2**24)",
+    "numba": "import numba; print(numba.njit(lambda x: x.sum(), parallel=True)(ones) / 2**16)",
+    "onnxruntime": "import onnxruntime; onnxruntime.set_default_logger_severity(3); "
+    "feed = {'x': ones[:1, :3], 'scale': numpy.array(1, 'f')}; "
+    "print(onnxruntime.InferenceSession(model).run(None, feed)[1][0, 0])",
+    "torch": "import torch; print((torch.ones(256, 256) @ torch.ones(256, 256))[0, 0].item() / 256)",
+}
+
+
+@pytest.mark.parametrize("jitney_first", [True, False])
+@pytest.mark.parametrize("other", ["numba", "onnxruntime", pytest.param("torch", marks=needs_torch)])
+def test_beside_another_library(other, jitney_first):
+    start = f"import numpy; ones = numpy.ones((256, 256), 'f'); model = {AFFINE!r}\n"
+    order = ["jitney", other] if jitney_first else [other, "jitney"]
+    assert run_script(start + "\n".join(USES[name] for name in order * 2)).split() == ["1.0"] * 4
+
+
+@needs_torch
+def test_torch_tensors_are_shared():
+    import torch
+
+    weights = torch.ones(3, dtype=torch.bfloat16)
+    graph = jt.graph(lambda x: x + weights)
+    x = torch.arange(6, dtype=torch.bfloat16).reshape(3, 2).T
+    (y,) = jt.run(graph, x)
+    shared = torch.from_dlpack(jt.to_dlpack(y))
+    assert shared.data_ptr() == y.ctypes.data
+    assert torch.equal(shared, x + 1)
+    jt.run(graph, shared, out=shared)
+    assert y.tolist() == (x + 2).tolist()
+    with pytest.raises(jt.InvalidInputError, match="detach"):
+        jt.run(graph, torch.ones(3, requires_grad=True))
