@@ -164,7 +164,7 @@ def test_bad_recurrent_attributes_name_the_node(tmp_path, attributes, message):
     assert '"subject"' in error
 
 
-@pytest.mark.parametrize(("is_sorted", "axis"), itertools.product([0, 1], [None, 0, -1]))
+@pytest.mark.parametrize(("is_sorted", "axis"), list(itertools.product([0, 1], [None, 0, -1])))
 def test_unique(tmp_path, is_sorted, axis):
     inputs = {
         "x": RANDOM.integers(-1, 1, (9, 2, 7)).astype(np.float32)[[0, 1, 2, 0, 1, 3]][..., [0, 1, 0, 2, 1]]
