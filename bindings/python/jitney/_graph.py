@@ -66,10 +66,11 @@ class Graph:
 
 def split_names(inputs: Any) -> tuple[list[str], Sequence[Any]]:
     """A dict goes by name and a list by position. Anything else is the only input."""
-    if isinstance(inputs, list | tuple | Outputs):
+    # The concrete types come first: asking an abstract one costs as much as a small call.
+    if isinstance(inputs, (list, tuple)):
         return [], inputs
-    if not isinstance(inputs, dict | Mapping):
-        return [], [inputs]
+    if not isinstance(inputs, (dict, Mapping)):
+        return [], inputs if isinstance(inputs, Outputs) else [inputs]
     for name in inputs:
         if not isinstance(name, str) or not name:
             raise InvalidInputError(f"expected the name of an input, but got {name!r}")
