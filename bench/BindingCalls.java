@@ -20,6 +20,7 @@ public final class BindingCalls {
   private static final int TINY_SIZE = 8;
   /** So that reading the clock is lost in a sample. */
   private static final int TINY_CALLS_IN_SAMPLE = 1000;
+  private static final int CALLS_TO_COMPILE = 30_000;
 
   private BindingCalls() {}
 
@@ -38,8 +39,14 @@ public final class BindingCalls {
     return () -> Jitney.runInto(graph, inputs, outputs);
   }
 
+  /** A model's calls are too few for the JVM to compile the binding, as it has in a service that is up. */
   private static Runnable modelCall(Path model, Options options) {
-    Graph graph = Jitney.load(model, options);
+    Runnable trivial = encoderCall(Jitney.graph(List.of("input_ids", "attention_mask"), values -> values));
+    for (int i = 0; i < CALLS_TO_COMPILE; ++i) trivial.run();
+    return encoderCall(Jitney.load(model, options));
+  }
+
+  private static Runnable encoderCall(Graph graph) {
     long[] ones = new long[LENGTH];
     Arrays.fill(ones, 1);
     return () -> {
