@@ -3,6 +3,7 @@ project(jitney VERSION 0.1.0 LANGUAGES C CXX)
 
 option(JITNEY_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(JITNEY_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+option(JITNEY_PRECOMPILE_HEADERS "Build faster, with Clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -21,6 +22,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+if(JITNEY_PRECOMPILE_HEADERS)
+  include(cmake/PrecompiledHeaders.cmake)
+endif()
 include(cmake/Layers.cmake)
 include(cmake/Install.cmake)
 include(cmake/Java.cmake)

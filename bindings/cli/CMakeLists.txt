@@ -16,4 +16,4 @@ set_target_properties(jitney_cli PROPERTIES OUTPUT_NAME jitney INSTALL_RPATH "$O
 install(TARGETS jitney_cli)
 
 # Optimizing the parsers' templates takes far longer than they will ever run.
-set_source_files_properties(main.cpp print_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp print_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
