@@ -46,7 +46,17 @@ Stats Counters::snapshot() const {
           .arena_bytes = own(arena_bytes),
           .code_bytes = read(process(), code_bytes),
           .scatter_steps = own(scatter_steps),
-          .host_steps = own(host_steps)};
+          .host_steps = own(host_steps),
+          .sort_steps = own(sort_steps),
+          .library_steps = own(library_steps),
+          .copy_steps = own(copy_steps),
+          .device_steps = own(device_steps),
+          .graph_launches = own(graph_launches),
+          .device_bytes = read(process(), device_bytes),
+          .flops = static_cast<double>(own(flops)),
+          .library_flops = static_cast<double>(own(library_flops)),
+          .candidates_timed = own(candidates_timed),
+          .tune_seconds = seconds(tune_time)};
 }
 
 }  // namespace runtime

@@ -28,6 +28,15 @@ enum class Counter : uint8_t {
   winograd_steps,
   scatter_steps,
   host_steps,
+  sort_steps,
+  library_steps,
+  copy_steps,
+  device_steps,
+  graph_launches,
+  flops,
+  library_flops,
+  candidates_timed,
+  tune_time,
   read_time,
   hash_time,
   trace_time,
@@ -37,6 +46,7 @@ enum class Counter : uint8_t {
   weight_bytes,
   arena_bytes,
   code_bytes,
+  device_bytes,
   count,
 };
 

@@ -10,6 +10,9 @@
 
 namespace jitney::runtime {
 
+/// Which processor runs a step, and so in which memory its buffers are.
+enum class Side : uint8_t { host, device };
+
 /// An element of a tensor of strings.
 using StringHandle = const std::string*;
 
@@ -38,6 +41,8 @@ struct HostLaunch {
   int64_t begin;
   int64_t end;
   StringStore& strings;
+  /// For a call on the device's side: the CUstream to put its work on. Its context is current.
+  void* stream = nullptr;
 
   template <class T>
   const T* input(size_t index) const {
@@ -59,6 +64,11 @@ struct HostCall {
   /// out.
   int64_t tasks = 1;
   double cycles = 0;
+  /// On the device's side, the buffers are device addresses, and `run` only enqueues work. A CUDA graph may
+  /// capture that work, and replay it without another call.
+  Side side = Side::host;
+  /// Whether it is `sort_keys`, for which a GPU has kernels.
+  bool sorts_keys = false;
 };
 
 }  // namespace jitney::runtime

@@ -6,7 +6,8 @@ namespace jitney::runtime {
 namespace {
 
 std::string to_text(const BufferRef& buffer) {
-  constexpr std::string_view spaces[] = {"arena", "input", "output", "constant", "band"};
+  constexpr std::string_view spaces[] = {"arena", "input",        "output",         "constant",
+                                         "band",  "device_arena", "device_constant"};
   std::string text(spaces[static_cast<int>(buffer.space)]);
   if (buffer.space != Space::arena) text += std::to_string(buffer.index);
   if (buffer.offset != 0 || buffer.space == Space::arena) text += fmt::format("+{}", buffer.offset);
@@ -17,7 +18,8 @@ std::string to_text(const BufferRef& buffer) {
 
 std::string_view to_string(StepKind kind) {
   constexpr std::string_view names[] = {"map",       "row",      "contraction", "attention",
-                                        "depthwise", "winograd", "scatter",     "host"};
+                                        "depthwise", "winograd", "scatter",     "host",
+                                        "sort",      "library",  "copy"};
   return names[static_cast<int>(kind)];
 }
 

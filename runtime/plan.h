@@ -14,12 +14,23 @@
 
 namespace jitney::runtime {
 
+namespace cuda {
+class DeviceCode;
+class DevicePlan;
+}  // namespace cuda
+
 /// Where a kernel reports an index that is out of range. It carries on with index 0.
 struct IndexFault {
   /// One more than the position in Step::checks; 0 while there is no fault.
   int64_t check = 0;
   int64_t index = 0;
   int64_t extent = 0;
+};
+
+/// The same for all the steps of a call on a GPU, in its memory. The first fault stays.
+struct DeviceFault {
+  IndexFault fault;
+  int64_t step = 0;
 };
 
 /// Runs tasks [begin, end) of a step. `scratch` belongs to the calling thread.
@@ -31,10 +42,30 @@ struct Kernel {
   std::string name;
   KernelFunction entry = nullptr;
   std::shared_ptr<void> code;
+  /// For a GPU, in place of those two. The kernel's parameters, of 8 bytes each, are the address of a
+  /// DeviceFault, the step's position in its plan, each of the step's buffers, and each of its integers.
+  std::shared_ptr<cuda::DeviceCode> device = {};
 };
 
-enum class StepKind : uint8_t { map, row, contraction, attention, depthwise, winograd, scatter, host };
-enum class Space : uint8_t { arena, input, output, constant, band };
+enum class StepKind : uint8_t {
+  map,
+  row,
+  contraction,
+  attention,
+  depthwise,
+  winograd,
+  scatter,
+  host,
+  sort,
+  library,
+  /// Moves `integers[0]` bytes from buffer 0 to buffer 1, one of which is in the device's arena. It has no
+  /// kernel.
+  copy
+};
+/// A step on the device's side sees only `device_arena` and `device_constant`, a constant's copy on the
+/// device. Both start at multiples of `device_alignment`.
+enum class Space : uint8_t { arena, input, output, constant, band, device_arena, device_constant };
+inline constexpr int64_t device_alignment = 256;
 
 /// `offset` bytes into the arena, or into the input, output or constant numbered `index`; or the
 /// result of this step (`index` 0) or of the one before it (1) in a Band.
@@ -68,9 +99,19 @@ struct Band {
 
 inline constexpr int max_band_steps = 8;
 
+/// A GPU kernel's blocks, along x alone.
+struct Grid {
+  int64_t blocks = 0;
+  int32_t threads = 0;
+  /// Dynamic, for each block.
+  int32_t shared_bytes = 0;
+};
+
 struct Step {
   StepKind kind = StepKind::map;
-  /// One of the two.
+  /// Copies are on the host's side.
+  Side side = Side::host;
+  /// One of the two, but for a copy.
   std::shared_ptr<const Kernel> kernel;
   std::shared_ptr<const HostCall> host;
   std::vector<BufferRef> buffers;
@@ -79,6 +120,7 @@ struct Step {
   int64_t tasks = 1;
   int32_t chunks = 1;
   Band band;
+  Grid grid;
   /// Whether the kernel runs with subnormal numbers taken for zero.
   bool flushes_subnormals = false;
 
@@ -89,7 +131,7 @@ struct Step {
   double flops = 0;
   double bytes = 0;
 
-  const std::string& name() const { return host ? host->name : kernel->name; }
+  std::string name() const { return host ? host->name : kernel ? kernel->name : "copy"; }
 };
 
 /// Where one input of the next segment comes from.
@@ -131,6 +173,9 @@ struct Plan {
   std::optional<Exit> exit;
   /// Whether its results may point to strings that only its constants keep alive.
   bool holds_strings = false;
+  int64_t device_arena_bytes = 0;
+  /// Null if no step is on a GPU.
+  std::shared_ptr<cuda::DevicePlan> device;
 };
 
 std::string_view to_string(StepKind kind);

@@ -13,9 +13,10 @@ namespace {
 
 /// All that decides what a plan is, where its kernels are filed, and how long it is kept.
 auto sharing_key(std::string identity, const Settings& settings) {
-  return std::tuple(std::move(identity), settings.threads, settings.cpu_level, settings.precision,
-                    settings.specialize, settings.disabled_passes, settings.max_plans,
-                    settings.cache_dir.string());
+  return std::tuple(std::move(identity), settings.threads, settings.cpu_level,
+                    to_string(settings.target_list), settings.cuda_architecture, settings.device,
+                    settings.emit_dir.string(), settings.precision, settings.specialize,
+                    settings.disabled_passes, settings.max_plans, settings.cache_dir.string());
 }
 
 struct Registry {
@@ -32,6 +33,10 @@ Registry& shared_caches() {
 void count_steps(const Plan& plan, Counters& counters) {
   for (const Step& step : plan.steps) {
     counters.add(static_cast<Counter>(static_cast<int>(Counter::map_steps) + static_cast<int>(step.kind)));
+    if (step.side == Side::device) counters.add(Counter::device_steps);
+    const auto flops = static_cast<int64_t>(std::min(step.flops, 0x1p62));
+    counters.add(Counter::flops, flops);
+    if (step.kind == StepKind::library) counters.add(Counter::library_flops, flops);
   }
 }
 

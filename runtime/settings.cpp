@@ -44,19 +44,16 @@ int resolve_threads(int threads) {
   return threads > 0 ? threads : available_cpus();
 }
 
-std::string resolve_cpu_level(const std::vector<std::string>& targets) {
-  constexpr std::string_view with_level = "cpu:";
-  for (const std::string& target : targets) {
-    if (target != "cpu" && !target.starts_with(with_level)) {
-      fail(ErrorCode::unsupported, R"(the target "{}" is not supported; expected "cpu" or "cpu:LEVEL")",
-           target);
-    }
+void check_precision(const std::string& precision, const TargetList& targets) {
+  if (precision == "f32") return;
+  if (precision != "tf32" && precision != "f16" && precision != "bf16") {
+    fail(ErrorCode::unsupported, "the precision \"{}\" is not supported; expected f32, tf32, f16 or bf16",
+         precision);
   }
-  if (targets.size() != 1) {
-    fail(ErrorCode::invalid_input, "targets must name the CPU once, but has {} entries", targets.size());
+  if (targets.find("cuda") == nullptr) {
+    fail(ErrorCode::unsupported, R"(the precision "{}" is not supported without the target "cuda")",
+         precision);
   }
-  if (targets[0] == with_level) fail(ErrorCode::invalid_input, "the target \"cpu:\" lacks its level");
-  return targets[0] == "cpu" ? std::string(variable("JITNEY_CPU")) : targets[0].substr(with_level.size());
 }
 
 int64_t resolve_cache_limit(int64_t limit) {
@@ -120,13 +117,16 @@ void resolve_cache_folders(Options& options) {
 }  // namespace
 
 Settings Settings::resolve(const Options& options) {
-  if (options.precision != "f32") {
-    fail(ErrorCode::unsupported, R"(the precision "{}" is not supported; expected "f32")", options.precision);
-  }
+  const TargetList targets(options.targets);
+  check_precision(options.precision, targets);
+  expect_at_least("device", options.device, 0);
   expect_at_least("max_plans", options.max_plans, 1);
   expect_at_least("cache_max_entries", options.cache_max_entries, 1);
 
-  Settings settings{options, resolve_cpu_level(options.targets)};
+  const std::string& level = targets.host().detail;
+  Settings settings{options, level.empty() ? std::string(variable("JITNEY_CPU")) : level, targets};
+  if (settings.emit_dir.empty()) settings.emit_dir = variable("JITNEY_EMIT_DIR");
+  make_absolute(settings.emit_dir);
   settings.threads = resolve_threads(options.threads);
   settings.cache_limit = resolve_cache_limit(options.cache_limit);
   resolve_cache_folders(settings);

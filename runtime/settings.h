@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "jitney/options.h"
+#include "jitney/targets.h"
 
 namespace jitney::runtime {
 
@@ -12,6 +13,10 @@ namespace jitney::runtime {
 struct Settings : Options {
   /// The CPU level asked for; empty for the host's.
   std::string cpu_level;
+  /// `targets`, parsed. Making a graph drops those that are unavailable.
+  TargetList target_list;
+  /// What "cuda" compiles for, as 90 for sm_90, once a graph is made; 0 without that target.
+  int cuda_architecture = 0;
 
   /// Throws `invalid_input` or `unsupported` for an option or variable that it cannot take.
   static Settings resolve(const Options& options);

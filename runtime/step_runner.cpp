@@ -68,6 +68,8 @@ void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std
       case Space::output: base = call.outputs[buffer.index]; break;
       case Space::band: base = bands[buffer.index]; break;
       case Space::constant: base = plan.constants[buffer.index].raw(); break;
+      case Space::device_arena:
+      case Space::device_constant: ensure(false, "a step on the host reads the host's memory");
     }
     buffers[i] = static_cast<std::byte*>(const_cast<void*>(base)) + buffer.offset;
   }

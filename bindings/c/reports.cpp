@@ -36,6 +36,16 @@ Table table_of(const Stats& stats) {
       {"code_bytes", stats.code_bytes},
       {"scatter_steps", stats.scatter_steps},
       {"host_steps", stats.host_steps},
+      {"sort_steps", stats.sort_steps},
+      {"library_steps", stats.library_steps},
+      {"copy_steps", stats.copy_steps},
+      {"device_steps", stats.device_steps},
+      {"graph_launches", stats.graph_launches},
+      {"device_bytes", stats.device_bytes},
+      {"flops", stats.flops},
+      {"library_flops", stats.library_flops},
+      {"candidates_timed", stats.candidates_timed},
+      {"tune_seconds", stats.tune_seconds},
   };
   static_assert(sizeof(Stats) / sizeof(int64_t) == std::extent_v<decltype(cells)>, "list every field here");
   return Table({std::begin(cells), std::end(cells)});

@@ -8,4 +8,5 @@
 #include "jitney/ops.h"
 #include "jitney/prepare.h"
 #include "jitney/profile.h"
+#include "jitney/targets.h"
 #include "jitney/trace.h"

@@ -13,6 +13,10 @@
 
 namespace jitney {
 
+class Backend;
+class Instrument;
+class Pass;
+
 enum class Specialize {
   /// Sizes are passed at launch, so that a new shape rarely compiles anything.
   automatic,
@@ -23,13 +27,25 @@ enum class Specialize {
 /// What a call may do for shapes that have no plan yet. A refusal is `not_prepared`; `prepare` is exempt.
 enum class Strict { off, no_compile, no_trace };
 
+/// A range of a model's nodes that one target has to run.
+struct Pin {
+  /// The first and the last node, in the model's order: each a node's name, or else its index in decimal.
+  std::string first;
+  std::string last;
+  /// The kind of one of the targets.
+  std::string target;
+};
+
 /// How a graph is compiled and run. An option set here wins over its environment variable.
 struct Options {
   /// The most threads that one call uses. 0: JITNEY_THREADS, or the CPUs that the process may use.
   int threads = 0;
-  /// "cpu", or "cpu:LEVEL" with x86-64, x86-64-v3, x86-64-v4 or neon. No level: JITNEY_CPU, or the host's.
+  /// In order of preference; see TargetList. "cpu" may name a level: x86-64, x86-64-v3, x86-64-v4 or neon,
+  /// or else JITNEY_CPU's or the host's. "cuda" may name an architecture, such as sm_90, or else the
+  /// device's.
   std::vector<std::string> targets = {"cpu"};
-  /// "f32" computes in the graph's own types, and is the only precision so far.
+  /// "f32" computes in the graph's own types. "tf32", "f16" and "bf16" let a GPU round the operands of f32
+  /// products and convolutions to that type; their sums, and all else, stay in f32.
   std::string precision = "f32";
   Specialize specialize = Specialize::automatic;
   Strict strict = Strict::off;
@@ -54,6 +70,28 @@ struct Options {
   /// Receives, on any thread, why a call traced or compiled (topic "cache") and warnings (topic "warning").
   /// Without it, the topics that JITNEY_LOG lists go to standard error.
   std::function<void(std::string_view topic, std::string_view message)> log = {};
+
+  /// The number of the GPU that the target "cuda" uses.
+  int device = 0;
+  /// A folder that receives the .cu and .cubin of every GPU kernel of each new plan. Empty: JITNEY_EMIT_DIR.
+  std::filesystem::path emit_dir = {};
+
+  std::vector<Pin> pins = {};
+  /// More kinds of target: objects of this program, and libraries that each hold one.
+  std::vector<std::shared_ptr<const Backend>> backends = {};
+  std::vector<std::filesystem::path> plugins = {};
+
+  /// Whether each new plan times what the targets offer, and takes the fastest cover.
+  bool tune = false;
+  /// The time that tuning one plan may take.
+  double tune_seconds = 60;
+  /// Timings that tuning adds to, and that plans follow with or without `tune`.
+  std::filesystem::path tuning_file = {};
+
+  /// Called before and after each pass.
+  std::vector<std::shared_ptr<Instrument>> instruments = {};
+  /// The user's own passes.
+  std::vector<std::shared_ptr<const Pass>> passes = {};
 };
 
 /// Stops the calls that were given it, from any thread. Copies share one flag.
@@ -70,6 +108,11 @@ class Cancellation {
 struct RunOptions {
   std::optional<Cancellation> cancellation = {};
   std::optional<std::chrono::steady_clock::time_point> deadline = {};
+  /// A CUstream on which the GPU's work is ordered. None: a stream of the call's own. Either way, the call
+  /// returns when its work is done.
+  std::optional<void*> stream = {};
+  /// Whether `run` leaves its outputs on the graph's GPU.
+  bool device_outputs = false;
 };
 
 }  // namespace jitney

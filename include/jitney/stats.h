@@ -45,6 +45,23 @@ struct Stats {
   /// More steps by kind. A host step calls the library's own code instead of a compiled kernel.
   int64_t scatter_steps = 0;
   int64_t host_steps = 0;
+  /// A library step calls a back end, and a copy step moves data to or from a GPU.
+  int64_t sort_steps = 0;
+  int64_t library_steps = 0;
+  int64_t copy_steps = 0;
+
+  /// How many of all those steps run on a GPU, how often a CUDA graph was replayed, and the process's live
+  /// memory on GPUs.
+  int64_t device_steps = 0;
+  int64_t graph_launches = 0;
+  int64_t device_bytes = 0;
+
+  /// The arithmetic of the plans built, and the part of it that back ends do.
+  double flops = 0;
+  double library_flops = 0;
+  /// Candidates that tuning has timed, and how long it took.
+  int64_t candidates_timed = 0;
+  double tune_seconds = 0;
 };
 
 /// The sums over every graph that this process has had.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -73,6 +74,17 @@ class JITNEY_API Tensor {
     return view(dtype_of<std::remove_const_t<T>>, data, shape);
   }
 
+  /// Borrows memory of the GPU numbered `device`, as `view` does the host's.
+  static Tensor device_view(DType dtype, void* data, const Shape& shape, int device,
+                            std::shared_ptr<const void> owner = {});
+
+  /// The GPU that holds the elements; none for the host. On a GPU, `raw` is a device address, and all that
+  /// would read the elements throws `invalid_input`.
+  std::optional<int> device() const { return device_ < 0 ? std::nullopt : std::optional(device_); }
+  /// The tensor itself if it is there already, and otherwise a copy.
+  Tensor to_device(int device = 0) const;
+  Tensor to_host() const;
+
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
@@ -125,6 +137,7 @@ class JITNEY_API Tensor {
   void* data_ = nullptr;
   std::shared_ptr<const void> owner_;
   bool writable_ = true;
+  int device_ = -1;
 };
 
 }  // namespace jitney

@@ -114,8 +114,9 @@ void hash_operation(cache::Hasher& hasher, const Node& node) {
   if (const auto* p = node.as<prim::View>()) hasher.add_all(p->strides).add(p->offset);
   if (const auto* p = node.as<prim::Pad>()) hasher.add_all(p->before).add(p->fill);
   if (const auto* p = node.as<prim::Concat>()) hasher.add(p->axis);
+  if (const auto* p = node.as<prim::MatMul>()) hasher.add(p->precision);
   if (const auto* p = node.as<prim::Conv>()) {
-    hasher.add_all(p->strides).add_all(p->dilations).add_all(p->pads_before).add(p->groups);
+    hasher.add_all(p->strides).add_all(p->dilations).add_all(p->pads_before).add(p->groups).add(p->precision);
   }
 }
 
@@ -137,7 +138,7 @@ NodeId Ir::intern(Primitive primitive, const TensorType& type, std::vector<NodeI
   const bool is_static = !std::holds_alternative<prim::Input>(primitive) &&
                          !std::holds_alternative<prim::Host>(primitive) &&
                          std::ranges::all_of(inputs, [&](NodeId input) { return nodes_[input].is_static; });
-  nodes_.append() = {std::move(primitive), type, std::move(inputs), elements, is_static, source};
+  nodes_.append() = {std::move(primitive), type, std::move(inputs), elements, is_static, source, placement};
   interned_[slot] = {hash, size() - 1};
   return size() - 1;
 }
@@ -359,7 +360,8 @@ NodeId Ir::matmul(NodeId a, NodeId b) {
   shape.back() = nodes_[b].shape().back();
   // A kernel has as many loops as a tensor has axes, and needs some for the depth.
   constexpr size_t most_axes = max_rank - 4;
-  if (shape.size() <= most_axes || shape.elements() == 0) return contract(prim::MatMul{}, a, b, shape);
+  if (shape.size() <= most_axes || shape.elements() == 0)
+    return contract(prim::MatMul{precision}, a, b, shape);
   const auto with_one_batch_axis = [&](NodeId x) {
     const Shape& from = nodes_[x].shape();
     const int64_t batch = shape.elements() / shape.back() / shape[shape.size() - 2];
@@ -377,7 +379,9 @@ NodeId Ir::conv(NodeId x, NodeId weights, const prim::Conv& geometry) {
     const int64_t reach = (window[axis + 2] - 1) * geometry.dilations[axis] + 1;
     shape[axis + 2] = padded < reach ? 0 : (padded - reach) / geometry.strides[axis] + 1;
   }
-  return contract(geometry, x, weights, shape);
+  prim::Conv conv = geometry;
+  conv.precision = precision;
+  return contract(conv, x, weights, shape);
 }
 
 NodeId Ir::base_of(NodeId id) const {

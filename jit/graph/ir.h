@@ -21,8 +21,10 @@ class Ir {
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
 
   std::vector<NodeId> outputs;
-  /// Given to each new node as its source.
+  /// Given to each new node, and to each new product or convolution.
   std::string_view source;
+  Placement placement;
+  Precision precision = Precision::full;
 
   /// Sees each costly node that a builder makes, and gives the node to use in its place.
   std::function<NodeId(NodeId)> on_costly;
@@ -71,6 +73,8 @@ class Ir {
 
   /// Makes a node the constant that it evaluates to, and leaves its consumers as they are.
   void settle(NodeId id, std::shared_ptr<Weight> value);
+
+  void place(NodeId id, const Placement& where) { nodes_[id].placement = where; }
 
   /// The node under any views of it.
   NodeId base_of(NodeId id) const;

@@ -19,6 +19,9 @@ using kernels::ScalarOp;
 /// A node's position in its Ir. A node comes after its inputs.
 using NodeId = int32_t;
 
+/// The type to which a GPU may round the operands of an f32 product.
+enum class Precision : uint8_t { full, tf32, f16, bf16 };
+
 /// The primitives. Every operator is a composite of them.
 namespace prim {
 
@@ -93,8 +96,10 @@ struct Scan {
 };
 
 /// a[batch..., m, k] times b[batch..., k, n], or times one b[k, n] for the whole batch. The result and `a`
-/// are f32, f64, or 32- or 64-bit integers. So is `b`, or it is f16 or bf16 beside f32.
+/// are f32, f64, or 32- or 64-bit integers. So is `b`, or it is f16 or bf16 beside f32; on a GPU, `a` may
+/// then be of its type too.
 struct MatMul {
+  Precision precision = Precision::full;
   bool operator==(const MatMul&) const = default;
 };
 
@@ -106,6 +111,7 @@ struct Conv {
   Shape pads_before;
   Shape pads_after;
   int64_t groups = 1;
+  Precision precision = Precision::full;
   bool operator==(const Conv&) const = default;
 };
 
@@ -126,6 +132,13 @@ using Primitive = std::variant<prim::Input, prim::Constant, prim::Iota, prim::Ma
                                prim::Concat, prim::Gather, prim::Reduce, prim::Scan, prim::MatMul, prim::Conv,
                                prim::Scatter, prim::Host, prim::Container>;
 
+/// Where a node is computed, and how.
+struct Placement {
+  runtime::Side side = runtime::Side::host;
+  /// For a product or a convolution: which of its kernel's tiles to use. 0 leaves the choice to the planner.
+  uint8_t variant = 0;
+};
+
 struct Node {
   Primitive primitive;
   TensorType type;
@@ -135,6 +148,7 @@ struct Node {
   bool is_static = false;
   /// The model's node that it came from. The traced function owns the text.
   std::string_view source = {};
+  Placement placement = {};
 
   template <class P>
   const P* as() const {
@@ -145,6 +159,7 @@ struct Node {
     return std::holds_alternative<P>(primitive);
   }
   bool is_map(ScalarOp op) const { return is<prim::Map>() && as<prim::Map>()->op == op; }
+  bool on_device() const { return placement.side == runtime::Side::device; }
   DType dtype() const { return type.dtype; }
   const Shape& shape() const { return type.shape; }
 };

@@ -49,6 +49,7 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
     if (uses[original] == 0) continue;
     const Node& node = ir[original];
     ir.source = node.source;
+    ir.placement = node.placement;
     NodeId id = original;
     if (std::ranges::any_of(node.inputs, [&](NodeId input) { return replacement[input] != input; })) {
       std::vector<NodeId> inputs = node.inputs;

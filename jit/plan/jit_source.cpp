@@ -4,6 +4,7 @@
 
 #include "jit/graph/function.h"
 #include "jit/passes/passes.h"
+#include "jit/plan/available_targets.h"
 #include "jit/plan/kernel_store.h"
 #include "jit/plan/lowering.h"
 #include "jitney/trace.h"
@@ -108,6 +109,7 @@ Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings set
            fmt::join(passes, ", "));
     }
   }
+  keep_available_targets(settings);
   auto source = std::make_shared<JitSource>(std::move(function), kernels::cpu_target(settings.cpu_level));
   return runtime::make_graph(std::move(source), std::move(settings), std::move(counters));
 }

@@ -67,8 +67,10 @@ HostCall sort_records(DType dtype, int64_t count, int64_t width) {
 }
 
 HostCall sort_keys(DType dtype, int64_t rows, int64_t length, int64_t count) {
-  return dtype == u32 ? sort_rows<uint32_t>(rows, length, count, std::less())
-                      : sort_rows<uint64_t>(rows, length, count, std::less());
+  HostCall call = dtype == u32 ? sort_rows<uint32_t>(rows, length, count, std::less())
+                               : sort_rows<uint64_t>(rows, length, count, std::less());
+  call.sorts_keys = true;
+  return call;
 }
 
 HostCall sort_strings(int64_t rows, int64_t length, int64_t count, bool descending) {

@@ -138,7 +138,6 @@ TEST(SettingsFromEnvironment, TheCacheFollowsXdgThenHome) {
 TEST(SettingsFromEnvironment, NamesWhatItCannotTake) {
   const auto failure = [](const Options& options) { return failure_of([&] { Settings::resolve(options); }); };
   EXPECT_THAT(failure({.threads = -1}), Says(invalid_input, "threads"));
-  EXPECT_THAT(failure({.targets = {"abacus"}}), Says(unsupported, "abacus"));
   EXPECT_THAT(failure({.precision = "f8"}), Says(unsupported, "f8"));
   EXPECT_THAT(failure({.max_plans = 0}), Says(invalid_input, "max_plans"));
   for (const char* size : {"lots", "-5", "0", "12Q", "99999999999T"}) {

@@ -176,6 +176,8 @@ TEST(PlanningStages, EachIsShownAndEachOptionalOneCanBeLeftOut) {
   EXPECT_GT(step_count(unfused.stats()), 4);
   EXPECT_TRUE(fails_with([&] { graph(function, {.disabled_passes = {"fusion"}}); }, ErrorCode::invalid_input,
                          {"fusion", "fuse_attention"}));
+  EXPECT_TRUE(
+      fails_with([&] { graph(function, {.targets = {"abacus"}}); }, ErrorCode::unsupported, {"abacus"}));
   EXPECT_TRUE(fails_with([&] { graph(function, {.targets = {"cpu:pentium"}}); }, ErrorCode::invalid_input,
                          {"pentium"}));
 }

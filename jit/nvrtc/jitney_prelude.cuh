@@ -1,0 +1,132 @@
+// All that generated kernels use beyond plain C++ and the math library. No other file holds PTX.
+#pragma once
+
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+#define JITNEY_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
+#define JITNEY_DEVICE __device__ __forceinline__
+
+/// Neighbouring elements that one instruction loads or stores.
+template <class T, int count>
+struct alignas(sizeof(T) * count) Vector {
+  T lanes[count];
+};
+
+template <class To, class From>
+JITNEY_DEVICE To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+JITNEY_DEVICE i32 thread_index() { return threadIdx.x; }
+JITNEY_DEVICE i32 block_index() { return blockIdx.x; }
+JITNEY_DEVICE void barrier() { __syncthreads(); }
+JITNEY_DEVICE void warp_barrier() { __syncwarp(); }
+
+JITNEY_DEVICE char* shared_memory() {
+  extern __shared__ __align__(16) char memory[];
+  return memory;
+}
+
+// The whole warp takes part in a shuffle.
+JITNEY_DEVICE u32 shuffle_xor(u32 value, i32 mask) { return __shfl_xor_sync(~0u, value, mask); }
+/// The value of the lane `distance` below, or a lane's own if there is none.
+JITNEY_DEVICE u32 shuffle_up(u32 value, i32 distance) { return __shfl_up_sync(~0u, value, distance); }
+JITNEY_DEVICE u32 shuffle_from(u32 value, i32 lane) { return __shfl_sync(~0u, value, lane); }
+
+/// The first thread of a call to get here fills in its DeviceFault.
+JITNEY_DEVICE void report_fault(char* fault, i64 step, i64 check, i64 index, i64 extent) {
+  u64* words = reinterpret_cast<u64*>(fault);
+  if (atomicCAS(words, 0, check) != 0) return;
+  words[1] = index;
+  words[2] = extent;
+  words[3] = step;
+}
+
+JITNEY_DEVICE f32 f16_to_f32(u16 half) {
+  f32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+  return value;
+}
+
+JITNEY_DEVICE u16 f32_to_f16(f32 value) {
+  u16 half;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+  return half;
+}
+
+JITNEY_DEVICE u16 f32_to_bf16(f32 value) {
+  u16 half;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
+  return half;
+}
+
+JITNEY_DEVICE u32 f32_to_tf32(f32 value) {
+  u32 bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+}
+
+/// Within 2 ulp. Subnormal results become 0.
+JITNEY_DEVICE f32 fast_exp2(f32 x) {
+  f32 power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+JITNEY_DEVICE u32 shared_address(const char* pointer) { return __cvta_generic_to_shared(pointer); }
+
+/// Starts to fill 16 bytes of shared memory: from global memory if `valid`, and with zeros otherwise. Both
+/// addresses are multiples of 16, and `from` is not read unless `valid`.
+JITNEY_DEVICE void copy_async(char* to, const char* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+               "l"(__cvta_generic_to_global(from)), "r"(valid ? 16 : 0)
+               : "memory");
+}
+
+/// Makes a group of the copies that this thread has started since its last group.
+JITNEY_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits for all but the newest `pending` of this thread's groups.
+template <int pending>
+JITNEY_DEVICE void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+/// Four 8x8 matrices of 16-bit elements from shared memory. Lane i gives row i % 8 of matrix i / 8.
+JITNEY_DEVICE void load_matrices(u32& m0, u32& m1, u32& m2, u32& m3, const char* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m0), "=r"(m1), "=r"(m2), "=r"(m3)
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+JITNEY_DEVICE void load_matrices_transposed(u32& m0, u32& m1, u32& m2, u32& m3, const char* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m0), "=r"(m1), "=r"(m2), "=r"(m3)
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+// d = a x b + c on a warp's fragments, with 16 rows and 8 columns.
+#define JITNEY_MMA(name, instruction)                                                                   \
+  JITNEY_DEVICE void name(f32& d0, f32& d1, f32& d2, f32& d3, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0,   \
+                          u32 b1, f32 c0, f32 c1, f32 c2, f32 c3) {                                     \
+    asm volatile(instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};"     \
+                 : "=f"(d0), "=f"(d1), "=f"(d2), "=f"(d3)                                               \
+                 : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1), "f"(c0), "f"(c1), "f"(c2),     \
+                   "f"(c3));                                                                            \
+  }
+JITNEY_MMA(mma_f16, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
+JITNEY_MMA(mma_bf16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")
+JITNEY_MMA(mma_tf32, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")
