@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace jitney::runtime {
 
@@ -36,7 +37,7 @@ class StringStore {
 
 /// Tasks [begin, end) of a host call. All buffers are dense and row-major; an empty one may be null.
 struct HostLaunch {
-  /// The inputs, then the result, which is not initialized.
+  /// The inputs, then scratch memory if the call asks for any, then the result, which is not initialized.
   std::span<void* const> buffers;
   int64_t begin;
   int64_t end;
@@ -69,6 +70,12 @@ struct HostCall {
   Side side = Side::host;
   /// Whether it is `sort_keys`, for which a GPU has kernels.
   bool sorts_keys = false;
+
+  /// For a library step: the back end's kind, the arithmetic that it stands for, and the model's nodes.
+  std::string target = {};
+  double flops = 0;
+  std::vector<std::string_view> sources = {};
+  int64_t scratch_bytes = 0;
 };
 
 }  // namespace jitney::runtime

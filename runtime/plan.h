@@ -132,6 +132,11 @@ struct Step {
   double bytes = 0;
 
   std::string name() const { return host ? host->name : kernel ? kernel->name : "copy"; }
+  /// The kind of the target that runs it.
+  std::string_view target() const {
+    if (kind == StepKind::library) return host->target;
+    return side == Side::device ? "cuda" : "cpu";
+  }
 };
 
 /// Where one input of the next segment comes from.

@@ -36,6 +36,7 @@ void add_profiles(SegmentTimes& segment, int runs, std::vector<StepProfile>& pro
     if (steps[i].band.producers == 0) profiles.emplace_back();
     StepProfile& entry = profiles.back();
     entry.kernel += (entry.kernel.empty() ? "" : "+") + steps[i].name();
+    entry.target = steps[i].target();
     entry.sources.insert(entry.sources.end(), steps[i].sources.begin(), steps[i].sources.end());
     entry.seconds += median(std::move(segment.samples[i]));
     entry.flops += steps[i].flops * visits;

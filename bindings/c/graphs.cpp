@@ -85,6 +85,11 @@ jitney_status jitney_with_outputs(const jitney_graph* source, const char* const*
   return give(graph, [&] { return with_outputs(open(source), texts_of(names, count, "names")); });
 }
 
+jitney_status jitney_cut_out(const jitney_graph* source, const char* first, const char* last,
+                             jitney_graph** graph) {
+  return give(graph, [&] { return cut_out(open(source), text_of(first, "first"), text_of(last, "last")); });
+}
+
 jitney_status jitney_graph_input_count(const jitney_graph* graph, size_t* count) {
   return guarded([&] { required(count, "count") = open(graph).inputs().size(); });
 }

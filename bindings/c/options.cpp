@@ -38,16 +38,36 @@ void assign(Options& options, const Field& field, const Texts& texts) {
                text);
       }
       target = number;
+    } else if constexpr (std::is_floating_point_v<Type>) {
+      Type number = 0;
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+      if (error != std::errc() || end != text.data() + text.size())
+        refuse("the option {} takes a number, but got \"{}\"", field.name, text);
+      target = number;
     } else {
       target = text;
     }
   }
 }
 
+void assign_pins(Options& options, const Field&, const Texts& texts) {
+  if (texts.size() % 3 != 0) {
+    refuse("the option pins takes a first node, a last node and a target for each pin, but got {} values",
+           texts.size());
+  }
+  options.pins.clear();
+  for (size_t i = 0; i < texts.size(); i += 3) options.pins.push_back({texts[i], texts[i + 1], texts[i + 2]});
+}
+
 const std::vector<Field>& fields() {
   static const std::vector<Field> all = {
       {"threads", "integer", assign<&Options::threads>},
       {"targets", "list", assign<&Options::targets>},
+      {"pins", "list", assign_pins},
+      {"plugins", "list", assign<&Options::plugins>},
+      {"tune", "bool", assign<&Options::tune>, {"false", "true"}},
+      {"tune_seconds", "number", assign<&Options::tune_seconds>},
+      {"tuning_file", "text", assign<&Options::tuning_file>},
       {"precision", "text", assign<&Options::precision>},
       {"specialize", "choice", assign<&Options::specialize>, {"automatic", "exact"}},
       {"strict", "choice", assign<&Options::strict>, {"off", "no_compile", "no_trace"}},

@@ -117,7 +117,8 @@ jitney_status jitney_profile(const jitney_graph* graph, const jitney_tensor_list
                 {"sources", step.sources},
                 {"seconds", step.seconds},
                 {"flops", step.flops},
-                {"bytes", step.bytes}});
+                {"bytes", step.bytes},
+                {"target", step.target}});
     }
     return rows;
   });

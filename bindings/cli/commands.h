@@ -26,6 +26,8 @@ struct ModelRequest {
   /// Inputs to fix, as NAME=FILE, and the values to give instead of the model's outputs.
   std::vector<std::string> bound_files;
   std::vector<std::string> selected;
+  /// The first and the last node of a range to run alone.
+  std::optional<std::pair<std::string, std::string>> cut;
 };
 
 Graph load_model(const ModelRequest& request, const Options& options);

@@ -12,7 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stats, calls, plans_built, plan_hits, plans_e
                                    contraction_steps, attention_steps, depthwise_steps, winograd_steps,
                                    read_seconds, hash_seconds, trace_seconds, compile_seconds, link_seconds,
                                    pack_seconds, weight_bytes, arena_bytes, code_bytes, scatter_steps,
-                                   host_steps)
+                                   host_steps, sort_steps, library_steps, copy_steps, device_steps,
+                                   graph_launches, device_bytes, flops, library_flops, candidates_timed,
+                                   tune_seconds)
 
 namespace cli {
 

@@ -39,10 +39,10 @@ ExitCode exit_code(const Report& report) {
   return verify != nullptr && !verify->removed.empty() ? found_faults : success;
 }
 
-/// The library prints nothing unasked, but someone at a terminal wants its warnings.
-void ask_for_warnings() {
+/// The library prints nothing unasked, but someone at a terminal wants its warnings and its progress.
+void listen_to(std::string_view topic) {
   const char* topics = std::getenv("JITNEY_LOG");
-  setenv("JITNEY_LOG", fmt::format("warning,{}", topics == nullptr ? "" : topics).c_str(), 1);
+  setenv("JITNEY_LOG", fmt::format("{},{}", topic, topics == nullptr ? "" : topics).c_str(), 1);
 }
 
 class Program {
@@ -83,10 +83,12 @@ class Program {
     if (!first_call_cache_.empty()) {
       unsetenv("JITNEY_CACHE_LAYERS");
       options_.disk_cache = true;
+      options_.tune = false;  // the process that started this one has done it
       options_.cache_dir = first_call_cache_;
       send_first_call(bench_, options_);
       return success;
     }
+    if (options_.tune) listen_to("tune");
     if (!dumped_stages_.empty()) {
       options_.observer = [this](std::string_view stage, std::string_view text) {
         if (std::ranges::count(dumped_stages_, stage) + std::ranges::count(dumped_stages_, "all") == 0)
@@ -122,10 +124,32 @@ class Program {
     return *command.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
   }
 
+  void add_target_options(CLI::App& command) {
+    add_list(command, "--targets,--target", options_.targets, "LIST",
+             "In order of preference, such as onednn,cpu or cpu:x86-64-v3")
+        .delimiter(',');
+    using Triple = std::tuple<std::string, std::string, std::string>;
+    const auto set_pins = [this](const std::vector<Triple>& pins) {
+      for (const auto& [first, last, target] : pins) options_.pins.push_back({first, last, target});
+    };
+    command
+        .add_option_function<std::vector<Triple>>("--pin", set_pins, "Give a range of nodes to one target")
+        ->allow_extra_args(false)
+        ->type_name("FIRST LAST TARGET");
+    command.add_option("--plugin", options_.plugins, "A library that adds a kind of target")
+        ->allow_extra_args(false)
+        ->type_name("FILE");
+    command.add_flag("--tune", options_.tune, "Time what the targets offer, and take the fastest cover");
+    command.add_option("--tune-seconds", options_.tune_seconds, "The time that tuning one plan may take")
+        ->capture_default_str();
+    command.add_option("--tuning-file", options_.tuning_file, "Records to follow, and for --tune to add to")
+        ->type_name("FILE");
+  }
+
   void add_compiler_options(CLI::App& command) {
     command.add_option("-t,--threads", options_.threads, "Threads for one call; by default all the CPUs")
         ->check(CLI::Range(1, 4096));
-    add_list(command, "--target", options_.targets, "TARGET", "cpu, or cpu:LEVEL such as cpu:x86-64-v3");
+    add_target_options(command);
     command.add_flag_callback(
         "--exact", [this] { options_.specialize = Specialize::exact; }, "Bake every size into the kernels");
     command.add_flag_callback(
@@ -145,6 +169,8 @@ class Program {
     add_list(command, "--bind", request.bound_files, "NAME=FILE", "Fix an input to a constant");
     add_list(command, "--select", request.selected, "NAME",
              "Give this value as an output, instead of the model's");
+    command.add_option("--cut", request.cut, "Take only this range of nodes, given by name or index")
+        ->type_name("FIRST LAST");
   }
 
   void add_model_options(CLI::App& command, ModelRequest& request) {
@@ -251,7 +277,7 @@ class Program {
 
 int main(int argc, char** argv) {
   try {
-    jitney::cli::ask_for_warnings();
+    jitney::cli::listen_to("warning");
     const int status = jitney::cli::Program().run(argc, argv);
     if (std::fflush(stdout) == 0) return status;
     std::perror("jitney: cannot write the output");

@@ -12,7 +12,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheUsage, entries, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metadata, producer_name, producer_version, domain, graph_name, description,
                                    version, opsets, properties)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachinePeaks, flops_per_second, bytes_per_second)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepProfile, kernel, sources, seconds, flops, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepProfile, kernel, sources, seconds, flops, bytes, target)
 
 namespace cli {
 

@@ -141,14 +141,17 @@ void print(const InspectReport& report) {
 }
 
 void print_steps(const Stats& stats) {
-  const std::array<std::pair<int64_t, const char*>, 8> kinds = {{{stats.map_steps, "map"},
-                                                                 {stats.row_steps, "row"},
-                                                                 {stats.contraction_steps, "contraction"},
-                                                                 {stats.attention_steps, "attention"},
-                                                                 {stats.depthwise_steps, "depthwise"},
-                                                                 {stats.winograd_steps, "winograd"},
-                                                                 {stats.scatter_steps, "scatter"},
-                                                                 {stats.host_steps, "host"}}};
+  const std::array<std::pair<int64_t, const char*>, 11> kinds = {{{stats.map_steps, "map"},
+                                                                  {stats.row_steps, "row"},
+                                                                  {stats.contraction_steps, "contraction"},
+                                                                  {stats.attention_steps, "attention"},
+                                                                  {stats.depthwise_steps, "depthwise"},
+                                                                  {stats.winograd_steps, "winograd"},
+                                                                  {stats.scatter_steps, "scatter"},
+                                                                  {stats.sort_steps, "sort"},
+                                                                  {stats.library_steps, "library"},
+                                                                  {stats.copy_steps, "copy"},
+                                                                  {stats.host_steps, "host"}}};
   std::vector<std::string> counts;
   for (const auto& [count, kind] : kinds) {
     if (count > 0) counts.push_back(fmt::format("{} {}", count, kind));

@@ -206,11 +206,12 @@ JITNEY_API jitney_status jitney_tensor_to_dlpack_legacy(const jitney_tensor* ten
 
 JITNEY_API jitney_status jitney_options_create(jitney_options** options);
 /* Sets a field of jitney::Options: ("threads", "2"), ("disk_cache", "false"), ("strict", "no_trace"). A list
- * gets this one item. */
+ * gets this one item. The list "pins" has three items for each pin: the first node, the last, and the target.
+ */
 JITNEY_API jitney_status jitney_options_set(jitney_options* options, const char* name, const char* text);
 JITNEY_API jitney_status jitney_options_set_list(jitney_options* options, const char* name,
                                                  const char* const* texts, size_t count);
-/* A row for each field: name, kind ("integer", "bool", "text", "choice" or "list") and choices. */
+/* A row for each field: name, kind ("integer", "number", "bool", "text", "choice" or "list") and choices. */
 JITNEY_API jitney_status jitney_option_fields(jitney_table** table);
 /* A row for each stage that "disabled_passes" may list: name. */
 JITNEY_API jitney_status jitney_pass_names(jitney_table** table);
@@ -231,6 +232,8 @@ JITNEY_API jitney_status jitney_bind(const jitney_graph* source, const jitney_te
                                      jitney_graph** graph);
 JITNEY_API jitney_status jitney_with_outputs(const jitney_graph* source, const char* const* names,
                                              size_t count, jitney_graph** graph);
+JITNEY_API jitney_status jitney_cut_out(const jitney_graph* source, const char* first, const char* last,
+                                        jitney_graph** graph);
 
 /* What a graph declares about an input or output. */
 typedef struct jitney_declaration {
@@ -300,7 +303,7 @@ JITNEY_API jitney_status jitney_prepare_ranges(const jitney_graph* graph, const 
                                                int64_t most_plans, int32_t threads,
                                                const jitney_limits* limits);
 
-/* A row for each step: kernel, sources, seconds, flops, bytes. */
+/* A row for each step: kernel, sources, seconds, flops, bytes, target. */
 JITNEY_API jitney_status jitney_profile(const jitney_graph* graph, const jitney_tensor_list* inputs,
                                         int32_t runs, jitney_table** table);
 /* One row: flops_per_second, bytes_per_second. */

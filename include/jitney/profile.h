@@ -18,6 +18,8 @@ struct StepProfile {
   /// The arithmetic of the direct method, and the bytes of the operands and the result.
   double flops = 0;
   double bytes = 0;
+  /// The kind of the target that runs it.
+  std::string target = {};
 };
 
 /// Runs a graph `runs` times, timing each step.

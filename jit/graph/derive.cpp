@@ -70,6 +70,17 @@ class BoundFunction final : public Function {
     return std::make_shared<BoundFunction>(inner_->with_outputs(names), fixed_);
   }
 
+  std::shared_ptr<const Function> cut_out(const std::string& first, const std::string& last) const override {
+    std::shared_ptr<const Function> part = inner_->cut_out(first, last);
+    const std::vector<TensorInfo>& whole = inner_->signature().inputs;
+    std::vector<std::optional<Fixed>> fixed;
+    for (const TensorInfo& input : part->signature().inputs) {
+      const auto found = std::ranges::find(whole, input.name, &TensorInfo::name);
+      fixed.push_back(found == whole.end() ? std::nullopt : fixed_[found - whole.begin()]);
+    }
+    return std::make_shared<BoundFunction>(std::move(part), std::move(fixed));
+  }
+
  private:
   std::shared_ptr<const Function> inner_;
   std::vector<std::optional<Fixed>> fixed_;
@@ -104,6 +115,11 @@ Graph with_outputs(const Graph& graph, const std::vector<std::string>& names) {
   if (names.empty()) fail(ErrorCode::invalid_input, "with_outputs: no output is named");
   return runtime::reporting_out_of_memory(
       [&] { return jit::with_function(graph, jit::function_of(graph)->with_outputs(names)); });
+}
+
+Graph cut_out(const Graph& graph, const std::string& first, const std::string& last) {
+  return runtime::reporting_out_of_memory(
+      [&] { return jit::with_function(graph, jit::function_of(graph)->cut_out(first, last)); });
 }
 
 }  // namespace jitney

@@ -24,6 +24,9 @@ class Function {
   virtual std::string identity() const { return {}; }
   /// The same function with other outputs, as `jitney::with_outputs` describes it.
   virtual std::shared_ptr<const Function> with_outputs(const std::vector<std::string>& names) const = 0;
+  /// A range of its nodes, as `jitney::cut_out` describes it.
+  virtual std::shared_ptr<const Function> cut_out(const std::string& first,
+                                                  const std::string& last) const = 0;
 
   /// The declared ones, or "0", "1", ...
   std::shared_ptr<const std::vector<std::string>> output_names(size_t count) const;

@@ -137,6 +137,8 @@ struct Placement {
   runtime::Side side = runtime::Side::host;
   /// For a product or a convolution: which of its kernel's tiles to use. 0 leaves the choice to the planner.
   uint8_t variant = 0;
+  /// The kind of the target that it is pinned to, if any. The traced function owns the text.
+  std::string_view pin = {};
 };
 
 struct Node {

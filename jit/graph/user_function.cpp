@@ -62,6 +62,10 @@ class UserFunction final : public Function {
          "with_outputs: the values of a traced function have no names; return them from it");
   }
 
+  std::shared_ptr<const Function> cut_out(const std::string&, const std::string&) const override {
+    fail(ErrorCode::invalid_input, "cut_out: a traced function has no list of nodes; only a model has");
+  }
+
  private:
   TracedFunction body_;
   runtime::Signature signature_;
@@ -72,6 +76,9 @@ class UserFunction final : public Function {
 }  // namespace jit
 
 Graph graph(std::vector<std::string> input_names, TracedFunction function, const Options& options) {
+  if (!options.pins.empty()) {
+    fail(ErrorCode::invalid_input, "graph: pins name the nodes of a model; give them to `load`");
+  }
   return jit::make_graph(std::make_shared<jit::UserFunction>(std::move(input_names), std::move(function)),
                          runtime::Settings::resolve(options), std::make_shared<runtime::Counters>());
 }

@@ -16,7 +16,11 @@ class Frame::Walk final : public jit::Scope {
     for (size_t i = 0; i < inputs.size() && !resumed(); ++i) {
       if (inputs[i]) frame_.set(body_.inputs[i], *inputs[i]);
     }
-    for (; position_ < body_.nodes.size(); ++position_) Call(frame_, body_.nodes[position_]).lower();
+    for (; position_ < body_.nodes.size(); ++position_) {
+      const Node& node = body_.nodes[position_];
+      if (node.index >= 0) trace().ir().placement.pin = node.pin;  // a subgraph goes with its node
+      Call(frame_, node).lower();
+    }
   }
 
   jit::Bookmark mark() const override {

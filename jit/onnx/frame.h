@@ -15,7 +15,10 @@ class Frame {
   explicit Frame(const Model& model);
   Frame(const Frame&) = delete;
   Frame& operator=(const Frame&) = delete;
-  ~Frame() { trace.ir().source = outer_source_; }
+  ~Frame() {
+    trace.ir().source = outer_source_;
+    trace.ir().placement.pin = outer_pin_;
+  }
 
   /// Traces a graph or subgraph. An input that is absent keeps its default.
   Values walk(const Body& body, std::span<const std::optional<Value>> inputs);
@@ -41,6 +44,7 @@ class Frame {
   std::vector<Entry> entries_;
   std::deque<Integers> computed_;
   std::string_view outer_source_ = trace.ir().source;
+  std::string_view outer_pin_ = trace.ir().placement.pin;
 };
 
 }  // namespace jitney::onnx

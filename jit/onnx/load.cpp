@@ -1,5 +1,6 @@
 #include "jitney/load.h"
 
+#include "jit/onnx/node_range.h"
 #include "jit/onnx/resolve.h"
 #include "runtime/fail.h"
 
@@ -16,6 +17,7 @@ Graph load_model(std::string_view content, const File* file, std::shared_ptr<con
   {
     const runtime::ScopedTimer timer(*counters, runtime::Counter::read_time);
     model = resolve(proto::parse_model(content), weights);
+    pin_nodes(model, settings.pins);
     weights.hash_structure();
     mapping.reset();
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "jit/onnx/call.h"
+#include "jit/onnx/node_range.h"
 #include "runtime/text.h"
 
 namespace jitney::onnx {
@@ -34,12 +35,12 @@ bool prepare_nodes(Body& body) {
 
 /// The part of a model that some outputs need. Dead nodes cost nothing in a kernel, but they would end
 /// segments.
-Body needed_part(const Model& model, std::vector<Slot> outputs) {
-  Body body{.inputs = model.body.inputs, .outputs = std::move(outputs)};
-  std::vector<bool> needed(model.constants.size());
+Body needed_part(const Body& whole, size_t slots, std::vector<Slot> outputs) {
+  Body body{.inputs = whole.inputs, .outputs = std::move(outputs)};
+  std::vector<bool> needed(slots);
   for (const Slot slot : body.outputs) needed[slot] = true;
-  for (size_t index = model.body.nodes.size(); index-- > 0;) {
-    const Node& node = model.body.nodes[index];
+  for (size_t index = whole.nodes.size(); index-- > 0;) {
+    const Node& node = whole.nodes[index];
     if (std::ranges::none_of(node.outputs, [&](Slot slot) { return slot != absent && needed[slot]; }))
       continue;
     for (const Slot slot : node.captures) needed[slot] = true;
@@ -54,14 +55,14 @@ Body needed_part(const Model& model, std::vector<Slot> outputs) {
 
 class ModelFunction final : public jit::Function {
  public:
-  ModelFunction(std::shared_ptr<const Model> model, std::vector<Slot> outputs,
-                std::vector<TensorInfo> declared, std::string identity)
+  /// `whole` is the model's body or a range of it.
+  ModelFunction(std::shared_ptr<const Model> model, std::shared_ptr<const Body> whole,
+                std::vector<Slot> outputs, std::vector<TensorInfo> declared, std::string identity)
       : model_(std::move(model)),
-        body_(needed_part(*model_, std::move(outputs))),
-        signature_(model_->signature),
-        identity_(std::move(identity)) {
-    signature_.outputs = std::move(declared);
-  }
+        whole_(std::move(whole)),
+        body_(needed_part(*whole_, model_->constants.size(), std::move(outputs))),
+        signature_{whole_->declared_inputs, std::move(declared), model_->signature.metadata},
+        identity_(std::move(identity)) {}
 
   const runtime::Signature& signature() const override { return signature_; }
   std::string identity() const override { return identity_; }
@@ -75,29 +76,41 @@ class ModelFunction final : public jit::Function {
     std::vector<TensorInfo> declared;
     for (const std::string& name : names) {
       outputs.push_back(slot_of(name));
-      declared.push_back(declaration_of(name));
+      declared.push_back(declaration_of(*model_, name));
     }
-    return std::make_shared<ModelFunction>(model_, std::move(outputs), std::move(declared),
+    return std::make_shared<ModelFunction>(model_, whole_, std::move(outputs), std::move(declared),
                                            cache::Hasher().add(identity_).add_all(names).finish().hex());
+  }
+
+  std::shared_ptr<const Function> cut_out(const std::string& first, const std::string& last) const override {
+    const NodeRange range = find_range(*model_, first, last);
+    const auto part = std::make_shared<const Body>(cut_range(*model_, *whole_, range));
+    const cache::Hash identity =
+        cache::Hasher().add("cut").add(identity_).add(range.first).add(range.last).finish();
+    return std::make_shared<ModelFunction>(model_, part, part->outputs, part->declared_outputs,
+                                           identity.hex());
   }
 
  private:
   Slot slot_of(const std::string& name) const {
-    if (const auto found = model_->names.find(name); found != model_->names.end()) return found->second;
-    std::vector<std::string> known;
-    for (const auto& [other, slot] : model_->names) known.push_back(other);
-    fail(ErrorCode::invalid_input, "the model has no value \"{}\": {}", name, runtime::suggest(name, known));
-  }
-
-  TensorInfo declaration_of(const std::string& name) const {
-    for (const auto* list : {&model_->signature.outputs, &model_->signature.inputs, &model_->intermediates}) {
-      const auto found = std::ranges::find(*list, name, &TensorInfo::name);
-      if (found != list->end()) return *found;
+    const auto found = model_->names.find(name);
+    if (found == model_->names.end()) {
+      std::vector<std::string> known;
+      for (const auto& [other, slot] : model_->names) known.push_back(other);
+      fail(ErrorCode::invalid_input, "the model has no value \"{}\": {}", name,
+           runtime::suggest(name, known));
     }
-    return {name};
+    const Slot slot = found->second;
+    const auto produces = [&](const Node& node) { return std::ranges::count(node.outputs, slot) > 0; };
+    if (!model_->constants[slot] && std::ranges::count(whole_->inputs, slot) == 0 &&
+        std::ranges::none_of(whole_->nodes, produces)) {
+      fail(ErrorCode::invalid_input, "the value \"{}\" lies outside the nodes that were cut out", name);
+    }
+    return slot;
   }
 
   std::shared_ptr<const Model> model_;
+  std::shared_ptr<const Body> whole_;
   Body body_;
   runtime::Signature signature_;
   std::string identity_;
@@ -113,7 +126,8 @@ std::shared_ptr<const jit::Function> make_function(Model model, std::string iden
   static std::atomic<int64_t> seeded_loads = 0;
   if (prepare_nodes(model.body)) identity += fmt::format("-{}", ++seeded_loads);
   const auto shared = std::make_shared<const Model>(std::move(model));
-  return std::make_shared<ModelFunction>(shared, shared->body.outputs, shared->signature.outputs,
+  return std::make_shared<ModelFunction>(shared, std::shared_ptr<const Body>(shared, &shared->body),
+                                         shared->body.outputs, shared->signature.outputs,
                                          std::move(identity));
 }
 

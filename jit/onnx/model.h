@@ -58,6 +58,10 @@ struct Node {
   std::vector<Slot> captures;
   /// What the operator's `prepare` gave.
   std::shared_ptr<const void> prepared;
+  /// In the outermost graph: the place in the file of this node, or of the call that it was inlined from, and
+  /// the kind of the target that it is pinned to.
+  int64_t index = -1;
+  std::string pin;
 };
 
 /// A graph or a subgraph.
@@ -80,6 +84,8 @@ struct Model {
   std::map<std::string, Slot, std::less<>> names;
   /// What the file declares about those that are no inputs or outputs.
   std::vector<TensorInfo> intermediates;
+  /// The nodes of the outermost graph, in the file's order.
+  std::vector<std::string> node_names;
 };
 
 /// The function that traces a model. `identity` is a hash of its contents.

@@ -186,6 +186,7 @@ class Resolver {
       }
     }
     for (const proto::Node& node : parsed) {
+      const size_t first_new = nodes.size();
       if (const proto::Function* function = survey_.function_of(node)) {
         nested(node, context, [&] { inline_call(node, *function, context, nodes); });
       } else if (is_constant(node)) {
@@ -193,6 +194,9 @@ class Resolver {
       } else {
         nodes.push_back(resolve_node(node, context));
       }
+      if (depth_ > 0) continue;
+      for (Node& added : std::span(nodes).subspan(first_new)) added.index = std::ssize(model_.node_names);
+      model_.node_names.push_back(name_of(node));
     }
   }
 

@@ -61,6 +61,13 @@ JITNEY_NATIVE(jlong, withOutputs, jlong graph, jbyteArray names) {
   });
 }
 
+JITNEY_NATIVE(jlong, cutOut, jlong graph, jbyteArray first_and_last) {
+  return entry(env, [&] {
+    const Texts ends(env, first_and_last);
+    return give<jitney_graph>(env, jitney_cut_out, Address{graph}, ends.data()[0], ends.data()[1]);
+  });
+}
+
 JITNEY_NATIVE(jlong, cancellation) {
   return entry(env, [&] { return give<jitney_cancellation>(env, jitney_cancellation_create); });
 }

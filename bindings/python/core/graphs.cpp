@@ -176,6 +176,10 @@ void define_graphs(nb::module_& module) {
            [](const Graph& self, const Names& names, const nb::list& tensors) {
              return make_without_gil<jitney_graph>(jitney_bind, self.get(), list_of(names, tensors).get());
            })
+      .def("cut_out",
+           [](const Graph& self, const std::string& first, const std::string& last) {
+             return make_without_gil<jitney_graph>(jitney_cut_out, self.get(), c_text(first), c_text(last));
+           })
       .def("with_outputs", [](const Graph& self, const Names& names) {
         return make_without_gil<jitney_graph>(jitney_with_outputs, self.get(), c_texts(names).data(),
                                               names.size());

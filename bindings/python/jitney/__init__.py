@@ -16,7 +16,7 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from ._graph import Graph, bind, process_stats, with_outputs
+from ._graph import Graph, bind, cut_out, process_stats, with_outputs
 from ._load import load
 from ._options import Options, pass_names
 from ._outputs import Outputs
@@ -70,6 +70,7 @@ __all__ = [
     "boolean",
     "cond",
     "constant",
+    "cut_out",
     "f16",
     "f32",
     "f64",

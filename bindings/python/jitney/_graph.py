@@ -108,6 +108,11 @@ def with_outputs(graph: Graph, names: Sequence[str]) -> Graph:
     return Graph(graph._handle.with_outputs(wanted), lambda _: (with_outputs, (graph, wanted)))
 
 
+def cut_out(graph: Graph, first: str | int, last: str | int) -> Graph:
+    """Gives a range of a model's nodes, by name or index, with the values that cross its border exposed."""
+    return Graph(graph._handle.cut_out(str(first), str(last)), lambda _: (cut_out, (graph, first, last)))
+
+
 def process_stats() -> dict[str, Any]:
     """The counters of `Graph.stats`, over all graphs."""
     return _core.process_stats()[0]

@@ -17,6 +17,11 @@ class Options(TypedDict, total=False):
 
     threads: int | None
     targets: Sequence[str] | None
+    pins: Sequence[tuple[str | int, str | int, str]] | None
+    plugins: Sequence[Path] | None
+    tune: bool | None
+    tune_seconds: float | None
+    tuning_file: Path | None
     precision: str | None
     specialize: Literal["automatic", "exact"] | None
     strict: Literal["off", "no_compile", "no_trace"] | None
@@ -61,8 +66,16 @@ def native_options(options: Options) -> tuple[_core.Options, list[Listener]]:
         else:
             is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
             items: Any = value if is_list else [value]
+            if name == "pins":
+                items = [part for pin in items for part in _parts_of(pin)]
             native.set(name, [_text_of(item) for item in items])
     return native, listeners
+
+
+def _parts_of(pin: object) -> Sequence[object]:
+    if not isinstance(pin, tuple | list) or len(pin) != 3:
+        raise InvalidInputError(f"the option pins takes a list of (first, last, target), but holds {pin!r}")
+    return pin
 
 
 def _text_of(value: Any) -> bytes:

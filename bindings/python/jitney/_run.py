@@ -107,5 +107,5 @@ def prepare_ranges(
 
 
 def profile(graph: Graph, inputs: object = (), *, runs: int = 10) -> list[dict[str, Any]]:
-    """Times each step. A row has its kernel, sources, seconds, flops and bytes."""
+    """Times each step. A row has its target, kernel, sources, seconds, flops and bytes."""
     return graph._handle.profile(*arguments_of(graph, inputs), runs)

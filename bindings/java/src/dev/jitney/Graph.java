@@ -68,6 +68,11 @@ public final class Graph extends NativeObject implements AutoCloseable {
     return use(address -> new Graph(Native.withOutputs(address, Text.encodeAll(List.of(names))), 0, this));
   }
 
+  /** A range of a model's nodes, each end given by name or index. It shares this graph's weights. */
+  public Graph cutOut(String first, String last) {
+    return use(address -> new Graph(Native.cutOut(address, Text.encodeAll(List.of(first, last))), 0, this));
+  }
+
   /**
    * Frees the graph early. Optional, and safe at any time on any thread: calls in flight finish, and traced
    * functions that have called it keep it.

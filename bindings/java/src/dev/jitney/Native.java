@@ -64,6 +64,7 @@ final class Native {
   static native long loadBytes(byte[] model, long options);
   static native long bind(long graph, byte[] names, long[] constants);
   static native long withOutputs(long graph, byte[] names);
+  static native long cutOut(long graph, byte[] firstAndLast);
   /** For each: {the name and those of the axes, the types and flags followed by the rank and sizes}. */
   static native Object[] declarations(long graph, boolean outputs);
 

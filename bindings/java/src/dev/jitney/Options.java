@@ -2,6 +2,7 @@ package dev.jitney;
 
 import java.lang.ref.Reference;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -56,9 +57,36 @@ public final class Options {
     return set("threads", String.valueOf(count));
   }
 
-  /** "cpu", or "cpu:LEVEL" with x86-64, x86-64-v3, x86-64-v4 or neon. */
+  /** In order of preference, each as KIND or KIND:DETAIL: "onednn", "cpu:x86-64-v3". */
   public Options targets(String... targets) {
     return set("targets", targets);
+  }
+
+  /** Adds a pin: the target of this kind has to run a range of a model's nodes, given by name or index. */
+  public Options pin(String first, String last, String target) {
+    List<String> pins = new ArrayList<>(fields.getOrDefault("pins", List.of()));
+    pins.addAll(List.of(first, last, target));
+    return set("pins", pins.toArray(String[] ::new));
+  }
+
+  /** Libraries that each add a kind of target. */
+  public Options plugins(Path... libraries) {
+    return set("plugins", Arrays.stream(libraries).map(Path::toString).toArray(String[] ::new));
+  }
+
+  /** Whether each new plan times what the targets offer, and takes the fastest cover. */
+  public Options tune(boolean enabled) {
+    return set("tune", String.valueOf(enabled));
+  }
+
+  /** The time that tuning one plan may take. */
+  public Options tuneSeconds(double seconds) {
+    return set("tune_seconds", String.valueOf(seconds));
+  }
+
+  /** Timings that tuning adds to, and that plans follow with or without {@link #tune}. */
+  public Options tuningFile(Path file) {
+    return set("tuning_file", file.toString());
   }
 
   /** "f32" computes in the graph's own types. */
