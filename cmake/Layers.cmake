@@ -10,7 +10,7 @@ function(jitney_layer name)
   target_link_libraries(jitney_${name}_layer PUBLIC ${ARGN})
 endfunction()
 
-jitney_layer(runtime fmt::fmt Threads::Threads)
+jitney_layer(runtime fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 jitney_layer(cache jitney_runtime_layer)
 jitney_layer(kernels jitney_runtime_layer)
 jitney_layer(jit jitney_kernels_layer jitney_cache_layer)

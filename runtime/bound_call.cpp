@@ -2,6 +2,7 @@
 
 #include "runtime/arguments.h"
 #include "runtime/containers.h"
+#include "runtime/cuda/memory.h"
 
 namespace jitney::runtime {
 
@@ -25,7 +26,7 @@ BoundCall::BoundCall(std::shared_ptr<GraphState> state, std::span<const Argument
     for (const auto& [name, tensor] : arguments) types.push_back({name, tensor.type(), tensor.items()});
     plan_ = state_->plan_for(types, errand_);
   }
-  workspace_->registers.assign(inputs_);
+  workspace_->registers.assign(inputs_, stream());
 }
 
 bool BoundCall::place(std::span<const Argument<Tensor>> arguments) {
@@ -40,17 +41,22 @@ bool BoundCall::place(std::span<const Argument<Tensor>> arguments) {
   return true;
 }
 
-void BoundCall::run_segment(std::span<void* const> outputs, std::span<double> step_seconds) {
+void BoundCall::run_segment(std::span<void* const> outputs, std::span<const int> devices,
+                            std::span<double> step_seconds) {
   if (plan_->holds_strings) workspace_->string_holders.insert(plan_);
   workspace_->arena.reserve(memory_needed(*plan_));
-  execute(*plan_,
-          {workspace_->registers.inputs(), outputs, errand_.limits, workspace_->strings, step_seconds},
-          workspace_->arena.data());
+  Registers& registers = workspace_->registers;
+  registers.stage_inputs(*plan_, device());
+  const Call call{registers.inputs(), outputs, errand_.limits, workspace_->strings, step_seconds};
+  if (!plan_->device) return execute(*plan_, call, workspace_->arena.data());
+  cuda::execute(*plan_, call, workspace_->arena.data(),
+                {workspace_->on(device()), registers.input_devices(), devices, state_->counters()});
 }
 
 void BoundCall::advance(std::span<double> step_seconds) {
   check_limits(errand_.limits);
-  run_segment(workspace_->registers.make_outputs(*plan_), step_seconds);
+  const std::span<void* const> outputs = workspace_->registers.make_outputs(*plan_, device());
+  run_segment(outputs, workspace_->registers.output_devices(), step_seconds);
   const Exit& exit = *plan_->exit;
   const void* contents = workspace_->registers.hand_on(exit);
   key_.assign(exit, contents);
@@ -60,15 +66,37 @@ void BoundCall::advance(std::span<double> step_seconds) {
 
 void BoundCall::run_into(std::span<const Tensor> outputs, std::span<double> step_seconds) {
   std::pmr::vector<void*> targets(outputs.size(), nullptr, &memory_);
-  for (size_t i = 0; i < targets.size(); ++i) targets[i] = const_cast<void*>(outputs[i].raw());
-  run_segment(targets, step_seconds);
+  std::pmr::vector<int> devices(outputs.size(), cuda::on_host, &memory_);
+  // Outputs on a GPU that the plan can only write on the host.
+  std::vector<std::pair<size_t, Tensor>> staged;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Tensor& output = outputs[i];
+    targets[i] = const_cast<void*>(output.raw());
+    if (!output.device()) continue;
+    if (reaches(*plan_, device(), Space::output, i, *output.device())) {
+      devices[i] = *output.device();
+    } else {
+      targets[i] = staged.emplace_back(i, Tensor::uninitialized(output.dtype(), output.shape())).second.raw();
+    }
+  }
+  run_segment(targets, devices, step_seconds);
+  for (const auto& [i, result] : staged) {
+    cuda::copy(const_cast<void*>(outputs[i].raw()), *outputs[i].device(), result.raw(), cuda::on_host,
+               result.bytes(), stream());
+  }
 }
 
 Outputs BoundCall::finish(std::span<double> step_seconds) {
   std::vector<Tensor> outputs;
   outputs.reserve(plan_->outputs.size());
+  const size_t count = plan_->output_names ? plan_->output_names->size() : plan_->outputs.size();
   for (const auto& [dtype, shape] : plan_->outputs) {
-    outputs.push_back(is_container(dtype) ? Tensor() : Tensor::uninitialized(dtype, shape));
+    // Strings, and the items of containers, stay on the host.
+    if (errand_.limits.device_outputs && dtype < DType::string && outputs.size() < count) {
+      outputs.push_back(cuda::uninitialized(device(), dtype, shape));
+    } else {
+      outputs.push_back(is_container(dtype) ? Tensor() : Tensor::uninitialized(dtype, shape));
+    }
   }
   run_into(outputs, step_seconds);
   for (Tensor& output : outputs) {

@@ -31,7 +31,10 @@ class BoundCall {
   bool place(std::span<const Argument<Tensor>> arguments);
   void check_output(std::span<const Tensor> outputs, size_t index) const;
   void run_into(std::span<const Tensor> outputs, std::span<double> step_seconds);
-  void run_segment(std::span<void* const> outputs, std::span<double> step_seconds);
+  void run_segment(std::span<void* const> outputs, std::span<const int> devices,
+                   std::span<double> step_seconds);
+  int device() const { return state_->settings().device; }
+  cuda::Stream stream() const { return cuda::stream_of(errand_.limits); }
   bool is_call() const { return errand_.purpose == PlanCache::Purpose::call; }
 
   /// Held by value, so that a call outlives a Graph that the process destroys as it exits.

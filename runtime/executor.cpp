@@ -1,5 +1,7 @@
 #include "runtime/executor.h"
 
+#include <algorithm>
+
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
 #include "runtime/step_runner.h"
@@ -16,9 +18,14 @@ void check_limits(const RunOptions& limits) {
 }
 
 void execute(const Plan& plan, const Call& call, std::byte* memory) {
+  execute_steps({plan, call, memory, 0, plan.steps.size()});
+}
+
+void execute_steps(const StepRunner& runner) {
   const DefaultFloatMode float_mode;
-  const StepRunner runner{plan, call, memory};
-  if (plan.threads > 1) {
+  const auto steps = std::span(runner.plan.steps).first(runner.end_step).subspan(runner.first_step);
+  if (runner.plan.threads > 1 &&
+      std::ranges::any_of(steps, [](const Step& step) { return step.chunks > 1; })) {
     run_in_region(runner);
   } else {
     run_inline(runner);

@@ -26,7 +26,7 @@ inline int64_t memory_needed(const Plan& plan) {
   return plan.arena_bytes + plan.threads * plan.scratch_bytes;
 }
 
-/// No buffer of the call is touched once this returns or throws.
+/// For a plan without steps on a GPU. No buffer of the call is touched once this returns or throws.
 void execute(const Plan& plan, const Call& call, std::byte* memory);
 
 }  // namespace jitney::runtime

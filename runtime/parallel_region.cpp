@@ -44,9 +44,10 @@ void relax(int& spins) {
 class Region {
  public:
   Region(const StepRunner& runner, int threads) : runner_(&runner), runs_(threads) {
-    first_chunk_.reserve(runner.plan.steps.size() + 1);
+    first_chunk_.reserve(runner.end_step - runner.first_step + 1);
     first_chunk_.push_back(0);
-    for (const Step& step : runner.plan.steps) {
+    for (size_t index = runner.first_step; index < runner.end_step; ++index) {
+      const Step& step = runner.plan.steps[index];
       first_chunk_.push_back(first_chunk_.back() + (step.band.is_producer ? 0 : step.chunks));
     }
   }
@@ -58,7 +59,8 @@ class Region {
       const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
       take_chunks(step, 0);
       for (int spins = 0; !is_done(step);) relax(spins);
-      if (!seconds.empty()) seconds[step] = std::chrono::duration<double>(Clock::now() - start).count();
+      if (!seconds.empty())
+        seconds[runner_->first_step + step] = std::chrono::duration<double>(Clock::now() - start).count();
     }
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
@@ -108,7 +110,7 @@ class Region {
     if (failed_.load(std::memory_order_relaxed)) return;
     try {
       check_limits(runner_->call.limits);
-      const Step& step = runner_->plan.steps[index];
+      const Step& step = runner_->plan.steps[runner_->first_step + index];
       const auto task_at = [&](int64_t position) {
         return step.tasks / step.chunks * position + step.tasks % step.chunks * position / step.chunks;
       };

@@ -1,24 +1,51 @@
 #include "runtime/registers.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "runtime/arithmetic.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/memory.h"
 
 namespace jitney::runtime {
 
+using cuda::on_host;
+
+namespace {
+
+bool touches(const Step& step, Space space, size_t index) {
+  return step.side == Side::host && std::ranges::any_of(step.buffers, [&](const BufferRef& buffer) {
+           return buffer.space == space && std::cmp_equal(buffer.index, index);
+         });
+}
+
+/// Whether the next segment is chosen by this output's contents.
+bool is_read(const Exit& exit, size_t output) {
+  return exit.transfers.back().space == Space::output && std::cmp_equal(exit.transfers.back().index, output);
+}
+
+}  // namespace
+
+bool reaches(const Plan& plan, int plan_device, Space space, size_t index, int device) {
+  return device == on_host || std::ranges::none_of(plan.steps, [&](const Step& step) {
+           return (step.kind != StepKind::copy || device != plan_device) && touches(step, space, index);
+         });
+}
+
+void CountedMemory::resize(int64_t bytes) {
+  if (device_ == on_host) counters_.add(Counter::arena_bytes, bytes - bytes_);
+  bytes_ = bytes;
+}
+
 void CountedMemory::reserve(int64_t bytes) {
   if (memory_ && bytes <= bytes_) return;
   memory_.reset();  // first, so that its pages can serve the larger one
-  counters_.add(Counter::arena_bytes, -std::exchange(bytes_, 0));
-  memory_ = allocate(bytes);
-  bytes_ = bytes;
-  counters_.add(Counter::arena_bytes, bytes);
+  resize(0);
+  memory_ = device_ == on_host ? allocate(bytes) : cuda::allocate(device_, bytes);
+  resize(bytes);
 }
 
-Registers::Register Registers::take(int64_t bytes) {
+Registers::Register Registers::take(int64_t bytes, int device) {
   // The smallest free block that fits, or else the largest, which then grows.
   const auto misfit = [&](const Block* block) {
     const int64_t spare = block->memory.bytes() - bytes;
@@ -26,26 +53,27 @@ Registers::Register Registers::take(int64_t bytes) {
   };
   Block* best = nullptr;
   for (const std::unique_ptr<Block>& block : blocks_) {
-    if (block->users == 0 && (best == nullptr || misfit(block.get()) < misfit(best))) best = block.get();
+    if (block->users > 0 || block->memory.device() != device) continue;
+    if (best == nullptr || misfit(block.get()) < misfit(best)) best = block.get();
   }
-  if (best == nullptr) best = blocks_.emplace_back(std::make_unique<Block>(counters_)).get();
+  if (best == nullptr) best = blocks_.emplace_back(std::make_unique<Block>(counters_, device)).get();
   best->memory.reserve(round_up(std::max<int64_t>(bytes, 1), cache_line));
   best->users = 1;
-  return {best->memory.data(), bytes, best};
+  return {best->memory.data(), bytes, best, device};
 }
 
-Registers::Register Registers::moved(const Register& old, int64_t capacity) {
-  Register copy = take(capacity);
+Registers::Register Registers::moved(const Register& old, int64_t capacity, int device) {
+  Register copy = take(capacity, device);
   copy.bytes = old.bytes;
-  if (old.bytes > 0) std::memcpy(copy.block->memory.data(), old.data, old.bytes);
+  cuda::copy(copy.block->memory.data(), device, old.data, old.device, old.bytes, stream_);
   if (old.block != nullptr) --old.block->users;
   return copy;
 }
 
 void Registers::append(Register& pile, const Register& row) {
   const int64_t bytes = pile.bytes + row.bytes;
-  if (pile.block == nullptr || pile.block->memory.bytes() < bytes) pile = moved(pile, 2 * bytes);
-  std::memcpy(pile.block->memory.data() + pile.bytes, row.data, row.bytes);
+  if (pile.block == nullptr || pile.block->memory.bytes() < bytes) pile = moved(pile, 2 * bytes, row.device);
+  cuda::copy(pile.block->memory.data() + pile.bytes, pile.device, row.data, row.device, row.bytes, stream_);
   pile.bytes = bytes;
 }
 
@@ -58,22 +86,50 @@ void Registers::release(std::vector<Register>& registers) {
 
 void Registers::list_addresses() {
   addresses_.clear();
-  for (const Register& input : inputs_) addresses_.push_back(input.data);
+  devices_.clear();
+  for (const Register& input : inputs_) {
+    addresses_.push_back(input.data);
+    devices_.push_back(input.device);
+  }
 }
 
-void Registers::assign(std::span<const Tensor* const> inputs) {
+void Registers::assign(std::span<const Tensor* const> inputs, cuda::Stream stream) {
+  stream_ = stream;
   // The call before may have ended anywhere, by an exception.
   for (const std::unique_ptr<Block>& block : blocks_) block->users = 0;
   for (std::vector<Register>* list : {&inputs_, &outputs_, &next_}) list->clear();
   for (const Tensor* input : inputs)
-    inputs_.push_back(input ? Register{input->raw(), input->bytes()} : Register{});
+    inputs_.push_back(input
+                          ? Register{input->raw(), input->bytes(), nullptr, input->device().value_or(on_host)}
+                          : Register{});
   list_addresses();
 }
 
-std::span<void* const> Registers::make_outputs(const Plan& plan) {
+void Registers::release_device_blocks() {
+  std::erase_if(blocks_,
+                [](const std::unique_ptr<Block>& block) { return block->memory.device() != on_host; });
+}
+
+void Registers::stage_inputs(const Plan& plan, int device) {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    Register& input = inputs_[index];
+    if (input.device == on_host || reaches(plan, device, Space::input, index, input.device)) continue;
+    input = moved(input, input.bytes, on_host);
+    addresses_[index] = input.data;
+    devices_[index] = on_host;
+  }
+}
+
+std::span<void* const> Registers::make_outputs(const Plan& plan, int device) {
   output_addresses_.clear();
-  for (const TensorType& type : plan.outputs) {
-    output_addresses_.push_back(outputs_.emplace_back(take(type.bytes())).block->memory.data());
+  output_devices_.clear();
+  for (size_t index = 0; index < plan.outputs.size(); ++index) {
+    const TensorType& type = plan.outputs[index];
+    const bool stays = plan.device && type.dtype < DType::string && !is_read(*plan.exit, index) &&
+                       reaches(plan, device, Space::output, index, device);
+    const Register& output = outputs_.emplace_back(take(type.bytes(), stays ? device : on_host));
+    output_addresses_.push_back(output.block->memory.data());
+    output_devices_.push_back(output.device);
   }
   return output_addresses_;
 }
@@ -89,6 +145,7 @@ const void* Registers::hand_on(const Exit& exit) {
   release(outputs_);
   inputs_.assign(next_.begin(), next_.end());
   next_.clear();
+  if (Register& read = inputs_.back(); read.device != on_host) read = moved(read, read.bytes, on_host);
   list_addresses();
   return inputs_.back().data;
 }
@@ -100,7 +157,7 @@ void Registers::set_aside(std::span<const Tensor> outputs) {
       return overlap(input.data, input.bytes, output.raw(), output.bytes());
     };
     if (std::ranges::none_of(outputs, overwrites)) continue;
-    input = moved(input, input.bytes);
+    input = moved(input, input.bytes, input.device);
     addresses_[index] = input.data;
   }
 }
@@ -114,6 +171,8 @@ void Registers::reserve(const Plan& plan) {
   for (std::vector<Register>* list : {&inputs_, &outputs_, &next_}) list->reserve(count);
   addresses_.reserve(count);
   output_addresses_.reserve(count);
+  devices_.reserve(count);
+  output_devices_.reserve(count);
   // Twice, because the blocks of the segment before are still in use.
   for (int round = 0; round < 2; ++round) {
     for (const TensorType& type : plan.outputs) {

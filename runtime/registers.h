@@ -5,25 +5,31 @@
 #include <vector>
 
 #include "runtime/counters.h"
+#include "runtime/cuda/device.h"
 #include "runtime/plan.h"
 
 namespace jitney::runtime {
 
-/// Memory that is counted in `arena_bytes`.
+/// Memory that is counted in `arena_bytes`, or on a GPU in `device_bytes`.
 class CountedMemory {
  public:
-  explicit CountedMemory(Counters& counters) : counters_(counters) {}
+  explicit CountedMemory(Counters& counters, int device = cuda::on_host)
+      : counters_(counters), device_(device) {}
   CountedMemory(const CountedMemory&) = delete;
   CountedMemory& operator=(const CountedMemory&) = delete;
-  ~CountedMemory() { counters_.add(Counter::arena_bytes, -bytes_); }
+  ~CountedMemory() { resize(0); }
 
   /// If it has to grow, its contents are lost.
   void reserve(int64_t bytes);
   std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
   int64_t bytes() const { return bytes_; }
+  int device() const { return device_; }
 
  private:
+  void resize(int64_t bytes);
+
   Counters& counters_;
+  int device_;
   std::shared_ptr<void> memory_;
   int64_t bytes_ = 0;
 };
@@ -34,12 +40,20 @@ class Registers {
  public:
   explicit Registers(Counters& counters) : counters_(counters) {}
 
-  /// Begins a call. An input is null where the call leaves it to its default.
-  void assign(std::span<const Tensor* const> inputs);
-  std::span<const void* const> inputs() const { return addresses_; }
+  /// Begins a call. An input is null where the call leaves it to its default. Copies to and from GPUs go on
+  /// `stream`.
+  void assign(std::span<const Tensor* const> inputs, cuda::Stream stream = cuda::per_thread_stream);
+  /// Ends a call. Blocks on GPUs go back to their heap, where other graphs can have them.
+  void release_device_blocks();
 
-  /// Memory for the outputs of a plan that has an exit.
-  std::span<void* const> make_outputs(const Plan& plan);
+  std::span<const void* const> inputs() const { return addresses_; }
+  std::span<const int> input_devices() const { return devices_; }
+  /// Brings those inputs to the host that the plan, with `device` for its GPU, cannot read where they are.
+  void stage_inputs(const Plan& plan, int device);
+
+  /// Memory for the outputs of a plan that has an exit. What its GPU makes stays there.
+  std::span<void* const> make_outputs(const Plan& plan, int device);
+  std::span<const int> output_devices() const { return output_devices_; }
   /// Once that plan has run, becomes the inputs of the next. Gives the contents that the exit reads.
   const void* hand_on(const Exit& exit);
   /// Copies the inputs that these outputs would overwrite.
@@ -50,7 +64,7 @@ class Registers {
 
  private:
   struct Block {
-    explicit Block(Counters& counters) : memory(counters) {}
+    Block(Counters& counters, int device) : memory(counters, device) {}
     CountedMemory memory;
     int users = 0;
   };
@@ -59,11 +73,12 @@ class Registers {
     int64_t bytes = 0;
     /// Null for the caller's memory.
     Block* block = nullptr;
+    int device = cuda::on_host;
   };
 
-  Register take(int64_t bytes);
+  Register take(int64_t bytes, int device = cuda::on_host);
   /// A copy, in a block of at least `capacity` bytes.
-  Register moved(const Register& old, int64_t capacity);
+  Register moved(const Register& old, int64_t capacity, int device);
   void append(Register& pile, const Register& row);
   static void release(std::vector<Register>& registers);
   void list_addresses();
@@ -75,7 +90,13 @@ class Registers {
   std::vector<Register> next_;
   std::vector<const void*> addresses_;
   std::vector<void*> output_addresses_;
+  std::vector<int> devices_;
+  std::vector<int> output_devices_;
+  cuda::Stream stream_ = nullptr;
 };
+
+/// Whether the plan, with `plan_device` for its GPU, can use an input or output that lies on `device`.
+bool reaches(const Plan& plan, int plan_device, Space space, size_t index, int device);
 
 inline bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
   const auto first = reinterpret_cast<uintptr_t>(a);

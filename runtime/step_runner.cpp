@@ -78,7 +78,10 @@ void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std
   const FlushedSubnormals mode(step.flushes_subnormals);
   IndexFault fault;
   step.kernel->entry(buffers.data(), step.integers.data(), begin, end, scratch, &fault);
-  if (fault.check == 0) return;
+  if (fault.check != 0) throw_index_fault(step, fault);
+}
+
+void throw_index_fault(const Step& step, const IndexFault& fault) {
   fail(ErrorCode::invalid_input, "index {} is out of range for an axis of size {}: expected {} to {}{}",
        fault.index, fault.extent, -fault.extent, fault.extent - 1, step.checks[fault.check - 1]);
 }
@@ -88,7 +91,7 @@ void run_inline(const StepRunner& runner) {
   const Call& call = runner.call;
   const bool may_stop = call.limits.cancellation || call.limits.deadline;
   const bool timed = !call.step_seconds.empty();
-  for (size_t index = 0; index < runner.plan.steps.size(); ++index) {
+  for (size_t index = runner.first_step; index < runner.end_step; ++index) {
     const Step& step = runner.plan.steps[index];
     if (step.band.is_producer) continue;
     const auto start = timed ? Clock::now() : Clock::time_point();

@@ -12,6 +12,9 @@ struct StepRunner {
   const Call& call;
   /// The arena, and behind it the scratch memory of each thread.
   std::byte* workspace;
+  /// Its share of the plan's steps, all of which are the host's.
+  size_t first_step;
+  size_t end_step;
 
   /// Runs some tasks of a step. Throws `invalid_input` for an index that is out of range.
   void launch(const Step& step, int64_t begin, int64_t end, int thread) const;
@@ -23,6 +26,11 @@ struct StepRunner {
                      const BandBases& bands) const;
   void launch_bands(const Step& last, int64_t begin, int64_t end, std::byte* scratch) const;
 };
+
+[[noreturn]] void throw_index_fault(const Step& step, const IndexFault& fault);
+
+/// Runs the steps in whichever of the two ways suits them.
+void execute_steps(const StepRunner& runner);
 
 /// Runs every step on the calling thread.
 void run_inline(const StepRunner& runner);

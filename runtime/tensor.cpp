@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/containers.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/fail.h"
 #include "runtime/host_call.h"
 #include "runtime/memory.h"
@@ -12,10 +13,25 @@
 namespace jitney {
 namespace {
 
+namespace cuda = runtime::cuda;
+
 void expect_known(DType dtype) {
   if (dtype > DType::string)
     fail(ErrorCode::invalid_input, "{} is not an element type",
          dtype > DType::none ? std::to_string(static_cast<int>(dtype)) : to_string(dtype));
+}
+
+void expect_fit_for(int device, const TensorType& type) {
+  if (device < 0) fail(ErrorCode::invalid_input, "a GPU's number must be at least 0, but is {}", device);
+  if (type.dtype >= DType::string)
+    fail(ErrorCode::invalid_input, "a GPU holds only numbers, but the tensor is {}", to_string(type));
+}
+
+Tensor copy_to(int device, const Tensor& tensor) {
+  Tensor copy = device == cuda::on_host ? Tensor::uninitialized(tensor.dtype(), tensor.shape())
+                                        : cuda::uninitialized(device, tensor.dtype(), tensor.shape());
+  cuda::copy(copy.raw(), device, tensor.raw(), tensor.device().value_or(cuda::on_host), tensor.bytes());
+  return copy;
 }
 
 }  // namespace
@@ -120,6 +136,21 @@ Tensor Tensor::view(DType dtype, const void* data, const Shape& shape, std::shar
   return tensor;
 }
 
+Tensor Tensor::device_view(DType dtype, void* data, const Shape& shape, int device,
+                           std::shared_ptr<const void> owner) {
+  Tensor tensor = view(dtype, data, shape, std::move(owner));
+  expect_fit_for(device, tensor.type_);
+  tensor.device_ = device;
+  return tensor;
+}
+
+Tensor Tensor::to_device(int device) const {
+  expect_fit_for(device, type_);
+  return device == device_ ? *this : copy_to(device, *this);
+}
+
+Tensor Tensor::to_host() const { return device() ? copy_to(cuda::on_host, *this) : *this; }
+
 Tensor Tensor::clone() const {
   if (dtype() == DType::string) return of_strings(strings(), shape());
   if (is_container(dtype())) {
@@ -127,9 +158,7 @@ Tensor Tensor::clone() const {
     for (const Tensor& item : items()) copies.push_back(item.clone());
     return container(type_, std::move(copies));
   }
-  Tensor copy = uninitialized(dtype(), shape());
-  if (elements_ > 0) std::memcpy(copy.raw(), raw(), bytes());
-  return copy;
+  return copy_to(device_, *this);
 }
 
 Tensor Tensor::reshaped(const Shape& shape) const {
@@ -151,6 +180,10 @@ void Tensor::expect_dtype(DType wanted) const {
   if (dtype() != wanted) {
     fail(ErrorCode::invalid_input, "the tensor is {}, and cannot be read as {}", to_string(type_),
          to_string(wanted));
+  }
+  if (device()) {
+    fail(ErrorCode::invalid_input, "the tensor {} is on GPU {}; copy it to the host to read its elements",
+         to_string(type_), device_);
   }
 }
 

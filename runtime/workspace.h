@@ -5,6 +5,7 @@
 #include <memory>
 #include <unordered_set>
 
+#include "runtime/cuda/device_executor.h"
 #include "runtime/executor.h"
 #include "runtime/registers.h"
 
@@ -12,19 +13,22 @@ namespace jitney::runtime {
 
 /// The memory of one call at a time.
 struct Workspace {
-  explicit Workspace(Counters& counters) : arena(counters), registers(counters) {}
+  explicit Workspace(Counters& counters);
+  ~Workspace();
 
-  /// So that a call which runs the plan need not allocate.
-  void reserve(const Plan& plan) {
-    arena.reserve(memory_needed(plan));
-    registers.reserve(plan);
-  }
+  /// So that a call which runs the plan need not allocate, nor load anything if that GPU is there.
+  void reserve(const Plan& plan, int device);
+  /// A graph has one GPU, so `device` is always the same.
+  cuda::DeviceWorkspace& on(int device);
 
   CountedMemory arena;
   Registers registers;
   StringStore strings;
   /// Plans that have run in this call, and that its strings may point into.
   std::unordered_set<std::shared_ptr<const Plan>> string_holders;
+
+ private:
+  std::unique_ptr<cuda::DeviceWorkspace> device_workspace_;
 };
 
 /// Idle workspaces, which callers take and give back without a lock.

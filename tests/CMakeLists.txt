@@ -1,20 +1,45 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(packaging|programs)/")
+list(FILTER sources EXCLUDE REGEX "/tests/(cuda_driver|packaging|programs)/")
+
+# The GPU's tests need NVRTC and the toolkit's headers, but no GPU. scripts/setup installs them in build/cuda.
+set(toolkits /usr/local/cuda ${PROJECT_SOURCE_DIR}/build/cuda/nvidia/cu13)
+find_path(CUDA_HEADER_DIR cuda.h HINTS ENV CUDA_HOME PATHS ${toolkits} PATH_SUFFIXES include)
+find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ENV CUDA_HOME PATHS ${toolkits}
+             PATH_SUFFIXES lib64 lib)
+if(CUDA_HEADER_DIR AND NVRTC_LIBRARY AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(cuda_driver)
+  cmake_path(GET NVRTC_LIBRARY PARENT_PATH nvrtc_folder)
+  set(stand_in_path ${PROJECT_BINARY_DIR}/cuda_stand_in:${nvrtc_folder})
+  # For the tests in Python.
+  file(WRITE ${PROJECT_BINARY_DIR}/cuda_stand_in/library_path ${stand_in_path})
+else()
+  message(WARNING "The GPU's tests are left out: they need cuda.h and NVRTC, and a build for this machine")
+  list(FILTER sources EXCLUDE REGEX "/tests/(.*/)?cuda[^/]*(/.*)?$")
+endif()
 add_executable(jitney_tests ${sources})
 target_include_directories(jitney_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(jitney_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(jitney_tests PRIVATE jitney_jit_layer GTest::gmock TBB::tbb)
+if(TARGET cuda_stand_in)
+  target_include_directories(jitney_tests SYSTEM PRIVATE ${CUDA_HEADER_DIR})
+  add_dependencies(jitney_tests cuda_stand_in)
+endif()
 
 # Shards, so that `ctest -j` keeps every core busy without paying for a process for each test.
-set(shard_count 4)
-foreach(shard RANGE 1 ${shard_count})
-  math(EXPR index "${shard} - 1")
-  add_test(NAME shard_${shard}_of_${shard_count} COMMAND jitney_tests --gtest_brief=1)
-  set_tests_properties(shard_${shard}_of_${shard_count} PROPERTIES
-    TIMEOUT 1200 ENVIRONMENT "GTEST_TOTAL_SHARDS=${shard_count};GTEST_SHARD_INDEX=${index}")
-endforeach()
+function(add_shards name count filter)
+  foreach(shard RANGE 1 ${count})
+    math(EXPR index "${shard} - 1")
+    add_test(NAME ${name}_${shard}_of_${count} COMMAND jitney_tests --gtest_brief=1 --gtest_filter=${filter})
+    set_tests_properties(${name}_${shard}_of_${count} PROPERTIES
+      TIMEOUT 1200 ENVIRONMENT "GTEST_TOTAL_SHARDS=${count};GTEST_SHARD_INDEX=${index};${ARGN}")
+  endforeach()
+endfunction()
+add_shards(shard 4 -*Cuda*.*)
+if(TARGET cuda_stand_in)
+  add_shards(cuda 2 *Cuda*.* LD_LIBRARY_PATH=${stand_in_path})
+endif()
 
 # What happens at exit depends on how the shared library is linked, so this test is a program of its own.
 add_executable(exit_in_flight programs/exit_in_flight.cpp)

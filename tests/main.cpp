@@ -19,6 +19,8 @@ int main(int argc, char** argv) {
   chmod(folder.c_str(), S_IRWXU | S_IXGRP | S_IXOTH);  // for tests that go on as another user
   setenv("TEST_TMPDIR", (folder + '/').c_str(), 1);
   setenv("JITNEY_CACHE_DIR", (folder + "/cache").c_str(), 1);
+  // The stand-in for the CUDA driver looks there for the source of each kernel.
+  setenv("JITNEY_EMIT_DIR", (folder + "/emitted").c_str(), 0);
   unsetenv("JITNEY_CACHE_LAYERS");
   unsetenv("JITNEY_CACHE_LIMIT");
 

@@ -1,9 +1,52 @@
 #include "runtime/cuda/device.h"
 
+#include <array>
+#include <atomic>
+
 #include "runtime/fail.h"
 
 namespace jitney::runtime::cuda {
+namespace {
 
-int architecture_of(int) { fail(ErrorCode::unsupported, "this build cannot run on a GPU"); }
+constexpr int most_devices = 256;
+
+int handle_of(int device) {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the devices");
+  if (device < 0 || device >= std::min(count, most_devices))
+    fail(ErrorCode::unsupported, "there is no GPU {}: the NVIDIA driver finds {}", device, count);
+  int handle = 0;
+  check(driver().cuDeviceGet(&handle, device), "find the device");
+  return handle;
+}
+
+/// Retained for good: other libraries share it, and tensors may outlive every graph.
+Context primary_context(int device) {
+  static constinit std::array<std::atomic<Context>, most_devices> contexts{};
+  Context context = device >= 0 && device < most_devices ? contexts[device].load() : nullptr;
+  if (context != nullptr) return context;
+  check(driver().cuDevicePrimaryCtxRetain(&context, handle_of(device)), "open a context");
+  return contexts[device] = context;
+}
+
+}  // namespace
+
+int architecture_of(int device) {
+  const auto read = [handle = handle_of(device)](DeviceAttribute attribute) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, attribute, handle), "read the compute capability");
+    return value;
+  };
+  return 10 * read(DeviceAttribute::capability_major) + read(DeviceAttribute::capability_minor);
+}
+
+DeviceScope::DeviceScope(int device) {
+  check(driver().cuCtxPushCurrent(primary_context(device)), "enter the context");
+}
+
+DeviceScope::~DeviceScope() {
+  Context popped = nullptr;
+  driver().cuCtxPopCurrent(&popped);
+}
 
 }  // namespace jitney::runtime::cuda

@@ -1,7 +1,106 @@
 #include "runtime/cuda/device_plan.h"
 
-namespace jitney::runtime::cuda {
+#include <tuple>
 
-void attach_device_plan(Plan&, int) {}
+#include "runtime/cuda/device_code.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/fail.h"
+
+namespace jitney::runtime::cuda {
+namespace {
+
+/// The copies of constants on GPUs, by their place on the host. Only plans hold a copy, and each also holds
+/// the original, so that place cannot get other contents while the copy lives.
+class Uploads {
+ public:
+  static Uploads& instance() {
+    static Uploads& uploads = *new Uploads;  // never destroyed: other threads may run while the process exits
+    return uploads;
+  }
+
+  std::shared_ptr<void> find_or_upload(int device, const Tensor& constant) {
+    const std::scoped_lock lock(mutex_);
+    if (copies_.size() >= next_sweep_) {
+      std::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
+      next_sweep_ = 2 * copies_.size() + 1;
+    }
+    std::weak_ptr<void>& known = copies_[{device, constant.raw(), constant.bytes()}];
+    std::shared_ptr<void> memory = known.lock();
+    if (memory) return memory;
+    memory = allocate(device, constant.bytes());
+    copy(memory.get(), device, constant.raw(), on_host, constant.bytes());
+    known = memory;
+    return memory;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::tuple<int, const void*, int64_t>, std::weak_ptr<void>> copies_;
+  size_t next_sweep_ = 0;
+};
+
+/// A cubin runs on its own generation alone, from its own revision on.
+bool runs_on(int compiled_for, int architecture) {
+  return compiled_for / 10 == architecture / 10 && compiled_for <= architecture;
+}
+
+}  // namespace
+
+void attach_device_plan(Plan& plan, int architecture) {
+  plan.device = std::make_shared<DevicePlan>(plan, architecture);
+}
+
+DevicePlan::DevicePlan(const Plan& plan, int architecture) : architecture_(architecture) {
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    const Step* previous = index > 0 ? &plan.steps[index - 1] : nullptr;
+    if (!previous || previous->side != step.side || previous->kind == StepKind::copy ||
+        step.kind == StepKind::copy)
+      runs_.push_back({index, index});
+    ++runs_.back().end;
+    if (step.side == Side::host) continue;
+    has_checks_ |= !step.checks.empty();
+    if (step.grid.blocks > INT32_MAX) {
+      fail(ErrorCode::unsupported, "{} needs {} blocks of threads, more than a GPU can launch", step.name(),
+           step.grid.blocks);
+    }
+    for (const BufferRef& buffer : step.buffers) {
+      ensure(buffer.space == Space::device_arena || buffer.space == Space::device_constant,
+             "a step on a GPU reads that GPU's memory");
+    }
+  }
+}
+
+bool DevicePlan::can_run_on(int device) const {
+  try {
+    return runs_on(architecture_, architecture_of(device));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::shared_ptr<const LoadedPlan> DevicePlan::load(const Plan& plan, int device) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<const LoadedPlan>& known = loaded_[device];
+  if (known) return known;
+  if (const int actual = architecture_of(device); !runs_on(architecture_, actual)) {
+    fail(ErrorCode::unsupported,
+         R"(the graph was compiled for sm_{}, which GPU {} cannot run: it is sm_{}; use the target "cuda")",
+         architecture_, device, actual);
+  }
+  const auto loaded = std::make_shared<LoadedPlan>();
+  loaded->constants.resize(plan.constants.size());
+  for (const Step& step : plan.steps) {
+    const bool is_kernel = step.side == Side::device && step.kernel;
+    loaded->functions.push_back(
+        is_kernel ? step.kernel->device->function_on(device, step.kernel->name, step.grid.shared_bytes)
+                  : nullptr);
+    for (const auto& [space, index, offset] : step.buffers) {
+      if (space == Space::device_constant && !loaded->constants[index])
+        loaded->constants[index] = Uploads::instance().find_or_upload(device, plan.constants[index]);
+    }
+  }
+  return known = loaded;
+}
 
 }  // namespace jitney::runtime::cuda

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "runtime/counters.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/executor.h"
+
+namespace jitney::runtime::cuda {
+
+class DeviceWorkspace;
+
+inline Stream stream_of(const RunOptions& options) {
+  return options.stream ? static_cast<Stream>(*options.stream) : per_thread_stream;
+}
+
+/// What a call adds for a plan that has steps on a GPU.
+struct DeviceCall {
+  DeviceWorkspace& workspace;
+  /// Where each input and output is: `on_host`, or the workspace's GPU if only copies touch it.
+  std::span<const int> input_devices;
+  std::span<const int> output_devices;
+  Counters& counters;
+};
+
+/// As `runtime::execute`. The device's work is done when this returns or throws.
+void execute(const Plan& plan, const Call& call, std::byte* memory, const DeviceCall& device_call);
+
+}  // namespace jitney::runtime::cuda

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <vector>
+
+#include "runtime/cuda/device_plan.h"
+#include "runtime/cuda/staging.h"
+
+namespace jitney::runtime::cuda {
+
+/// What one call at a time uses on a GPU. While it is not locked, its arena may be taken away.
+class DeviceWorkspace {
+ public:
+  /// The CUDA graphs of a plan. They hold addresses in the arena.
+  struct Replays {
+    std::weak_ptr<const LoadedPlan> plan;
+    int64_t calls = 0;
+    /// By the plan's runs; null where there is none.
+    std::vector<OwnedGraph> graphs = {};
+  };
+
+  explicit DeviceWorkspace(int device);
+  DeviceWorkspace(const DeviceWorkspace&) = delete;
+  DeviceWorkspace& operator=(const DeviceWorkspace&) = delete;
+  ~DeviceWorkspace();
+
+  /// Frees the arena of each workspace on the device that is not locked.
+  static void release_idle(int device);
+
+  void lock();
+  void unlock() { is_locked_.store(false, std::memory_order_release); }
+
+  int device() const { return device_; }
+  /// Loads the plan, and makes room for it.
+  std::shared_ptr<const LoadedPlan> reserve(const Plan& plan);
+  Replays& replays_of(const std::shared_ptr<const LoadedPlan>& plan);
+
+  /// A DeviceFault, which the arena follows.
+  std::byte* fault() const { return static_cast<std::byte*>(memory_.get()); }
+  std::byte* arena() const { return fault() + device_alignment; }
+
+  Staging staging;
+  /// Whether the DeviceFault is known to be zero.
+  bool fault_is_clear = false;
+  /// The parameters of one launch, and their addresses.
+  std::vector<int64_t> values;
+  std::vector<void*> pointers;
+
+ private:
+  void release();
+
+  int device_;
+  std::atomic<bool> is_locked_ = false;
+  std::shared_ptr<void> memory_;
+  int64_t arena_bytes_ = 0;
+  /// The most recently used first.
+  std::list<Replays> replays_;
+};
+
+}  // namespace jitney::runtime::cuda

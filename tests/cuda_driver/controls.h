@@ -1,0 +1,22 @@
+// What tests may ask of the stand-in for libcuda.so.1, by `dlsym`. It also reads, when it is initialized:
+//   JITNEY_STAND_IN_DEVICES  the architecture of each GPU; "90,80" if unset
+//   JITNEY_STAND_IN_VERSION  the CUDA version that it claims, such as 13000
+//   JITNEY_EMIT_DIR          where each cubin lies beside its source
+#pragma once
+
+#include <cstdint>
+
+extern "C" {
+#pragma GCC visibility push(default)
+
+/// How many more bytes may be allocated than are now, on all GPUs together. Negative for no limit.
+void stand_in_limit_memory(int64_t more_bytes);
+/// How often a function of the driver has been called, by its symbol.
+int64_t stand_in_calls(const char* symbol);
+/// How much enqueued work has yet to run, on all streams.
+int64_t stand_in_pending_work();
+/// Why a kernel failed, or "". Unlike a real driver, the stand-in is usable again afterwards.
+const char* stand_in_take_fault();
+
+#pragma GCC visibility pop
+}

@@ -1,0 +1,64 @@
+#include "fragments.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+float stand_in_from_f16(unsigned short half) {
+  const uint32_t shifted = (half & 0x7fffU) << 13;
+  const float size = (half & 0x7c00) == 0x7c00 ? std::bit_cast<float>(shifted | 0x7f800000)
+                                               : std::bit_cast<float>(shifted) * 0x1p112F;
+  return (half & 0x8000) != 0 ? -size : size;
+}
+
+unsigned short stand_in_to_f16(float value) {
+  if (std::isnan(value)) return 0x7fff;
+  const float size = std::min(std::fabs(value), 0x1p16F);  // which becomes infinity
+  const int exponent = std::max(std::ilogb(size), -14);
+  const auto steps = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
+  return (std::signbit(value) ? 0x8000 : 0) | (((exponent + 14) << 10) + steps);
+}
+
+namespace stand_in {
+
+void deal_matrices(const std::array<MatrixRow, warp_size>& rows, bool transposed, const Lanes& lanes) {
+  for (int lane = 0; lane < warp_size; ++lane) {
+    for (int matrix = 0; matrix < 4; ++matrix) {
+      const auto element = [&](int half) -> uint32_t {
+        const int column = 2 * (lane % 4) + half;
+        return transposed ? rows[8 * matrix + column][lane / 4] : rows[8 * matrix + lane / 4][column];
+      };
+      lanes[lane]->results[matrix] = element(0) | element(1) << 16;
+    }
+  }
+}
+
+void multiply_fragments(StandInMeeting kind, const Lanes& lanes) {
+  const int per_register = kind == stand_in_mma_tf32 ? 1 : 2;
+  const auto element = [&](uint32_t bits, int half) {
+    if (kind == stand_in_mma_tf32) return std::bit_cast<float>(bits & 0xffffe000);
+    const uint32_t part = bits >> 16 * half & 0xffff;
+    return kind == stand_in_mma_f16 ? stand_in_from_f16(part) : std::bit_cast<float>(part << 16);
+  };
+  double a[16][16];
+  double b[16][8];
+  for (int lane = 0; lane < warp_size; ++lane) {
+    for (int half = 0; half < per_register; ++half) {
+      const auto depth = [&](int part) { return (4 * part + lane % 4) * per_register + half; };
+      for (int i = 0; i < 4; ++i) a[lane / 4 + 8 * (i % 2)][depth(i / 2)] = element(lanes[lane]->a[i], half);
+      for (int i = 0; i < 2; ++i) b[depth(i)][lane / 4] = element(lanes[lane]->b[i], half);
+    }
+  }
+  for (int row = 0; row < 16; ++row) {
+    double sums[8] = {};
+    for (int k = 0; k < 8 * per_register; ++k) {
+      for (int column = 0; column < 8; ++column) sums[column] += a[row][k] * b[k][column];
+    }
+    for (int column = 0; column < 8; ++column) {
+      float& c = lanes[row % 8 * 4 + column / 2]->c[row / 8 * 2 + column % 2];
+      c = static_cast<float>(c + sums[column]);
+    }
+  }
+}
+
+}  // namespace stand_in

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace stand_in {
+
+using KernelEntry = void (*)(const int64_t* parameters);
+
+inline constexpr int most_threads = 1024;
+
+struct Launch {
+  std::vector<int64_t> parameters;
+  int device;
+  int blocks;
+  int threads;
+  int shared_bytes;
+};
+
+/// Runs each block in turn, with a fiber for each thread. Gives the first fault, or "". One launch at a time.
+std::string run_grid(KernelEntry entry, const Launch& launch);
+
+}  // namespace stand_in

@@ -1,0 +1,134 @@
+// The host's version of jit/nvrtc/jitney_prelude.cuh. A kernel's pointers are device addresses, which the host
+// cannot follow, so `reinterpret_cast` is made to give a proxy whose every access is checked.
+#pragma once
+
+#include "hooks.h"
+
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+#define JITNEY_KERNEL(threads) static void
+
+#define UNARY(name) f32 name##f(f32) noexcept; f64 name(f64) noexcept;
+#define BINARY(name) f32 name##f(f32, f32) noexcept; f64 name(f64, f64) noexcept;
+extern "C" {
+UNARY(sqrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(exp) UNARY(exp2) UNARY(log)
+UNARY(tanh) UNARY(erf) UNARY(expm1) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos)
+UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(fmod) BINARY(pow) BINARY(fmax) BINARY(fmin)
+f32 fmaf(f32, f32, f32) noexcept;
+f64 fma(f64, f64, f64) noexcept;
+}
+
+template <class T, int count>
+struct alignas(sizeof(T) * count) Vector {
+  T lanes[count];
+};
+
+template <class To, class From>
+To bit_cast(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class Pointer>
+class Checked;
+
+template <class T>
+class Checked<T*> {
+ public:
+  explicit Checked(const char* address) : address_(address) {}
+  Checked operator*() const { return *this; }
+  Checked operator[](i64 index) const { return Checked(address_ + index * sizeof(T)); }
+  operator T() const {
+    T value;
+    stand_in_load(&value, address_, sizeof value);
+    return value;
+  }
+  void operator=(const T& value) const { stand_in_store(address_, &value, sizeof value); }
+  void operator=(const Checked& other) const { *this = T(other); }
+
+ private:
+  const char* address_;
+};
+
+template <class T>
+class Checked<const T*> : public Checked<T*> {
+  using Checked<T*>::Checked;
+};
+
+#define reinterpret_cast Checked
+// The caller's line, by which threads that meet can tell that they are at the same place.
+#define AT_LINE int line = __builtin_LINE()
+
+inline i32 thread_index() { return stand_in_thread(); }
+inline i32 block_index() { return stand_in_block(); }
+inline void barrier(AT_LINE) { stand_in_meet(stand_in_barrier, line, nullptr); }
+inline void warp_barrier(AT_LINE) { stand_in_meet(stand_in_warp_barrier, line, nullptr); }
+inline char* shared_memory() { return stand_in_shared_memory(); }
+
+inline u32 shuffle_from(u32 value, i32 source, AT_LINE) {
+  StandInLane lane{{value}, {u32(source) % 32}};
+  stand_in_meet(stand_in_shuffle, line, &lane);
+  return lane.results[0];
+}
+inline u32 shuffle_xor(u32 value, i32 mask, AT_LINE) { return shuffle_from(value, thread_index() ^ mask, line); }
+inline u32 shuffle_up(u32 value, i32 distance, AT_LINE) {
+  const i32 own = thread_index() % 32;
+  return shuffle_from(value, own < distance ? own : own - distance, line);
+}
+
+inline void report_fault(char* fault, i64 step, i64 check, i64 index, i64 extent) {
+  const Checked<i64*> words(fault);
+  if (words[0] != 0) return;
+  words[0] = check;
+  words[1] = index;
+  words[2] = extent;
+  words[3] = step;
+}
+
+inline f32 f16_to_f32(u16 half) { return stand_in_from_f16(half); }
+inline u16 f32_to_f16(f32 value) { return stand_in_to_f16(value); }
+inline u16 f32_to_bf16(f32 value) {
+  const u32 bits = bit_cast<u32>(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+inline u32 f32_to_tf32(f32 value) {
+  return value != value ? 0x7fffe000 : (bit_cast<u32>(value) + 0x1000) & 0xffffe000;
+}
+inline f32 fast_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
+
+inline void copy_async(char* to, const char* from, bool valid) { stand_in_copy_async(to, from, valid); }
+inline void commit_copies() { stand_in_commit_copies(); }
+template <int pending>
+void await_copies() {
+  stand_in_await_copies(pending);
+}
+
+#define LOAD_MATRICES(name, meeting)                                              \
+  inline void name(u32& m0, u32& m1, u32& m2, u32& m3, const char* row, AT_LINE) { \
+    StandInLane lane;                                                             \
+    lane.row = row;                                                               \
+    stand_in_meet(meeting, line, &lane);                                          \
+    m0 = lane.results[0], m1 = lane.results[1], m2 = lane.results[2], m3 = lane.results[3]; \
+  }
+LOAD_MATRICES(load_matrices, stand_in_load_matrices)
+LOAD_MATRICES(load_matrices_transposed, stand_in_load_transposed)
+
+#define MMA(name)                                                                                          \
+  inline void name(f32& d0, f32& d1, f32& d2, f32& d3, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1, f32 c0, \
+                   f32 c1, f32 c2, f32 c3, AT_LINE) {                                                      \
+    StandInLane lane{{a0, a1, a2, a3}, {b0, b1}, {c0, c1, c2, c3}};                                        \
+    stand_in_meet(stand_in_##name, line, &lane);                                                           \
+    d0 = lane.c[0], d1 = lane.c[1], d2 = lane.c[2], d3 = lane.c[3];                                        \
+  }
+MMA(mma_f16)
+MMA(mma_bf16)
+MMA(mma_tf32)

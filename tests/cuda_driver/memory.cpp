@@ -1,0 +1,75 @@
+#include "memory.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+namespace stand_in {
+namespace {
+
+struct Allocation {
+  /// Null once it is freed.
+  std::byte* contents;
+  size_t bytes;
+  int device;
+};
+
+// Never destroyed, like all the stand-in's state: memory may be freed while the process exits.
+std::vector<Allocation>& allocations = *new std::vector<Allocation>;
+int64_t used_bytes = 0;
+int64_t limit = INT64_MAX;
+
+/// Leaves room below each allocation, so that a negative offset is known for what it is.
+constexpr uint64_t lead = uint64_t{1} << (range_bits - 1);
+
+Allocation* allocation_at(uint64_t address) {
+  const uint64_t index = ((address - shared_base) >> range_bits) - 1;
+  return index < allocations.size() ? &allocations[index] : nullptr;
+}
+
+uint64_t offset_of(uint64_t address) { return address % (2 * lead) - lead; }
+
+}  // namespace
+
+uint64_t allocate(int device, size_t bytes) {
+  if (bytes >= lead || static_cast<int64_t>(bytes) > limit - used_bytes) return 0;
+  auto* contents = static_cast<std::byte*>(std::malloc(bytes));
+  if (contents == nullptr) return 0;
+  std::memset(contents, poison, bytes);
+  used_bytes += bytes;
+  allocations.push_back({contents, bytes, device});
+  return shared_base + (allocations.size() << range_bits) + lead;
+}
+
+bool release(uint64_t address) {
+  Allocation* allocation = allocation_at(address);
+  if (allocation == nullptr || allocation->contents == nullptr || offset_of(address) != 0) return false;
+  std::free(allocation->contents);
+  allocation->contents = nullptr;
+  used_bytes -= allocation->bytes;
+  return true;
+}
+
+void limit_memory(int64_t more_bytes) { limit = more_bytes < 0 ? INT64_MAX : used_bytes + more_bytes; }
+
+std::byte* find_bytes(uint64_t address, size_t bytes, int device) {
+  const Allocation* allocation = allocation_at(address);
+  if (allocation == nullptr || allocation->contents == nullptr) return nullptr;
+  if (device != any_device && device != allocation->device) return nullptr;
+  const uint64_t offset = offset_of(address);
+  return offset <= allocation->bytes && bytes <= allocation->bytes - offset ? allocation->contents + offset
+                                                                            : nullptr;
+}
+
+std::string describe_bad_address(uint64_t address, int device) {
+  const Allocation* allocation = allocation_at(address);
+  if (allocation == nullptr) return fmt::format("{:#x}, which is not a device address", address);
+  if (allocation->contents == nullptr) return "memory that has been freed";
+  if (device != any_device && device != allocation->device) return "memory of another GPU";
+  return fmt::format("offset {}, out of bounds of an allocation of {} bytes",
+                     static_cast<int64_t>(offset_of(address)), allocation->bytes);
+}
+
+}  // namespace stand_in

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace stand_in {
+
+/// Device addresses lie where no process can have memory, so the host faults on them. Each allocation has a
+/// range to itself that is never used again, and the first range is shared memory.
+inline constexpr uint64_t shared_base = uint64_t{1} << 54;
+inline constexpr int range_bits = 34;
+/// A NaN in every floating type.
+inline constexpr int poison = 0xff;
+
+inline bool is_shared(uint64_t address) { return (address - shared_base) >> range_bits == 0; }
+
+/// 0 if that would pass the limit.
+uint64_t allocate(int device, size_t bytes);
+bool release(uint64_t address);
+void limit_memory(int64_t more_bytes);
+
+inline constexpr int any_device = -1;
+/// Where the host keeps those bytes; null unless they are all in one live allocation of that device.
+std::byte* find_bytes(uint64_t address, size_t bytes, int device = any_device);
+/// Why they are not.
+std::string describe_bad_address(uint64_t address, int device);
+
+}  // namespace stand_in
