@@ -30,9 +30,16 @@ endforeach()
 configure_file(${PROJECT_SOURCE_DIR}/cmake/operator_sections.cpp.in generated/operator_sections.cpp @ONLY)
 target_sources(jitney_jit_layer PRIVATE ${PROJECT_BINARY_DIR}/generated/operator_sections.cpp)
 
+# NVRTC is handed the prelude from memory.
+set(prelude_file ${PROJECT_SOURCE_DIR}/jit/nvrtc/jitney_prelude.cuh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude_file})
+file(READ ${prelude_file} cuda_prelude)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/cuda_prelude.cpp.in generated/cuda_prelude.cpp @ONLY)
+target_sources(jitney_jit_layer PRIVATE ${PROJECT_BINARY_DIR}/generated/cuda_prelude.cpp)
+
 # Cached kernels are keyed by the sources that generate them.
 file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS
-     ${PROJECT_SOURCE_DIR}/kernels/* ${PROJECT_SOURCE_DIR}/jit/llvm/*)
+     ${PROJECT_SOURCE_DIR}/kernels/* ${PROJECT_SOURCE_DIR}/jit/llvm/* ${PROJECT_SOURCE_DIR}/jit/nvrtc/*)
 list(APPEND generator_sources ${PROJECT_SOURCE_DIR}/runtime/plan.h ${PROJECT_SOURCE_DIR}/runtime/arithmetic.h
      ${PROJECT_SOURCE_DIR}/include/jitney/dtype.h)
 set(source_hash ${PROJECT_BINARY_DIR}/generated/source_hash.cpp)

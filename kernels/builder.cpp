@@ -38,12 +38,22 @@ size_t Builder::InstructionHash::operator()(const Instruction& instruction) cons
   return hash;
 }
 
-Builder::Builder(std::string name, const CpuTarget& target) : target_(target) {
+Builder::Builder(std::string name, const Machine& target) : target_(target) {
   program_.name = std::move(name);
   open(false);
   for (Type type : {pointer_type, pointer_type, Type{}, Type{}, pointer_type, pointer_type}) {
     program_.blocks[0].parameters.push_back(variable(type).id);
   }
+}
+
+Builder::Builder(std::string name, const Machine& target, int buffers, int integers)
+    : target_(target), buffers_(buffers) {
+  program_.name = std::move(name);
+  open(false);
+  std::vector<Type> types{pointer_type, {}};
+  types.insert(types.end(), buffers, pointer_type);
+  types.insert(types.end(), integers, {});
+  for (Type type : types) program_.blocks[0].parameters.push_back(variable(type).id);
 }
 
 Reg Builder::variable(Type type) {
@@ -73,13 +83,19 @@ Reg Builder::pure(Instruction instruction, int least_depth) {
 }
 
 Reg Builder::buffer(int index) {
+  if (target_.is_gpu) return parameter(2 + index);
   return pure(
       {.opcode = Opcode::load, .type = pointer_type, .operands = {offset(parameter(0), 8 * index).id}});
 }
 
 Reg Builder::integer(const Int& value) {
-  if (value.is_baked()) return index(value.value);
+  if (value.is_baked()) return bits({}, value.value);
+  if (target_.is_gpu) return parameter(2 + buffers_ + value.slot);
   return pure({.opcode = Opcode::load, .operands = {offset(parameter(1), 8 * value.slot).id}});
+}
+
+Reg Builder::size(const Int& value) {
+  return value.is_baked() ? index(value.value) : convert(integer(value), target_.index);
 }
 
 Reg Builder::integer_place(Reg slot) { return offset(parameter(1), slot * 8); }
@@ -98,7 +114,7 @@ Reg Builder::lane_numbers(Type type) { return pure({.opcode = Opcode::lane_numbe
 
 /// Index arithmetic on baked integers.
 std::optional<Reg> Builder::simplify(Opcode opcode, Reg a, Reg b) {
-  if (a.type() != Type{}) return std::nullopt;
+  if (a.type() != Type{target_.index}) return std::nullopt;
   const auto x = a.known();
   const auto y = b.known();
   if (x && y) {
@@ -169,26 +185,36 @@ Reg Builder::shuffle(Reg first, Reg second, std::vector<int> lanes) {
                .numbers = std::move(lanes)});
 }
 
-Reg Builder::call(std::string symbol, const Regs& operands) {
-  return pure({.opcode = Opcode::call,
-               .type = operands[0].type(),
-               .operands = ids_of(operands),
-               .symbol = std::move(symbol)},
-              open_.back().guard_depth);
+Reg Builder::call(std::string symbol, Type result, const Regs& operands) {
+  return pure(
+      {.opcode = Opcode::call, .type = result, .operands = ids_of(operands), .symbol = std::move(symbol)},
+      operands.empty() ? 0 : open_.back().guard_depth);
+}
+
+Regs Builder::intrinsic(std::string symbol, const Regs& operands, Type result, int results) {
+  return define_results(
+      {.opcode = Opcode::intrinsic, .operands = ids_of(operands), .symbol = std::move(symbol)},
+      Regs(results, results > 0 ? bits(result, 0) : Reg()));
 }
 
 Reg Builder::offset(Reg pointer, const Arg& bytes) {
-  const Reg distance = number({}, bytes);
+  const Reg distance = number({target_.index}, bytes);
   if (distance.known() == 0) return pointer;
   return pure({.opcode = Opcode::offset, .type = pointer_type, .operands = {pointer.id, distance.id}});
 }
 
-Reg Builder::load(Type type, Reg pointer, Reg mask) {
-  return effect({.opcode = Opcode::load, .type = type, .operands = ids_of({pointer, mask})});
+Reg Builder::load(Type type, Reg pointer, Reg mask, bool is_aligned) {
+  return effect({.opcode = Opcode::load,
+                 .type = type,
+                 .operands = ids_of({pointer, mask}),
+                 .immediate = is_aligned ? 1 : 0});
 }
 
-Reg Builder::read(Type type, Reg pointer, Reg mask) {
-  return pure({.opcode = Opcode::load, .type = type, .operands = ids_of({pointer, mask})},
+Reg Builder::read(Type type, Reg pointer, Reg mask, bool is_aligned) {
+  return pure({.opcode = Opcode::load,
+               .type = type,
+               .operands = ids_of({pointer, mask}),
+               .immediate = is_aligned ? 1 : 0},
               open_.back().guard_depth);
 }
 
@@ -197,8 +223,9 @@ Reg Builder::gather(Type type, Reg pointer, Reg byte_offsets, Reg mask) {
               open_.back().guard_depth);
 }
 
-void Builder::store(Reg pointer, Reg value, Reg mask) {
-  effect({.opcode = Opcode::store, .operands = ids_of({pointer, value, mask})});
+void Builder::store(Reg pointer, Reg value, Reg mask, bool is_aligned) {
+  effect(
+      {.opcode = Opcode::store, .operands = ids_of({pointer, value, mask}), .immediate = is_aligned ? 1 : 0});
 }
 
 void Builder::scatter(Reg pointer, Reg byte_offsets, Reg value, Reg mask) {
@@ -232,11 +259,12 @@ Regs Builder::define_results(Instruction instruction, const Regs& like) {
 
 Regs Builder::loop(const Arg& begin, const Arg& end, const Arg& step, const Regs& initial,
                    const LoopBody& body) {
-  Regs operands{number({}, begin), number({}, end), number({}, step)};
+  const Type counts{target_.index};
+  Regs operands{number(counts, begin), number(counts, end), number(counts, step)};
   if ((operands[1] <= operands[0] + operands[2]).known() == 1) return body(operands[0], initial);
   operands.insert(operands.end(), initial.begin(), initial.end());
   const int block = open(false);
-  const Reg counter = variable({});
+  const Reg counter = variable(counts);
   Regs carried;
   for (Reg reg : initial) carried.push_back(variable(reg.type()));
   program_.blocks[block].parameters = ids_of(carried);
@@ -303,6 +331,27 @@ Reg mul_add(const Arg& a, const Arg& b, const Arg& c) {
   const Reg factor = a.reg ? a.reg : b.reg;
   const bool fused = factor.builder->target().has_fma && is_float(factor.type().element);
   return fused ? apply(Opcode::fma, {a, b, c}) : a * b + c;
+}
+
+Regs integers_of(Builder& b, const std::vector<Int>& values) {
+  Regs regs;
+  for (const Int& value : values) regs.push_back(b.size(value));
+  return regs;
+}
+
+Regs unravel(Reg position, const Regs& extents) {
+  Builder& b = *position.builder;
+  // A GPU has no instruction for it, and spends half again as many on a division with signs.
+  const DType natural = !b.target().is_gpu ? i64 : b.target().index == i64 ? u64 : u32;
+  Regs index(extents.size());
+  for (size_t axis = extents.size(); axis-- > 1;) {
+    const Reg rest =
+        b.convert(b.convert(position, natural) / b.convert(extents[axis], natural), b.target().index);
+    index[axis] = position - rest * extents[axis];
+    position = rest;
+  }
+  if (!index.empty()) index[0] = position;
+  return index;
 }
 
 }  // namespace jitney::kernels

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "kernels/cpu/target.h"
+#include "kernels/machine.h"
 #include "kernels/program.h"
 #include "kernels/spec.h"
 #include "runtime/arithmetic.h"
@@ -44,26 +44,31 @@ struct Arg {
 /// optimize.
 class Builder {
  public:
-  Builder(std::string name, const CpuTarget& target);
+  Builder(std::string name, const Machine& target);
+  /// For a GPU, where each buffer and each integer is a parameter.
+  Builder(std::string name, const Machine& target, int buffers, int integers);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
-  const CpuTarget& target() const { return target_; }
+  const Machine& target() const { return target_; }
   const Instruction& operator[](Reg reg) const { return program_.instructions[reg.id]; }
   Program finish() { return std::move(program_); }
 
   Reg buffer(int index);
+  /// As i64, and as the machine's index type.
   Reg integer(const Int& value);
+  Reg size(const Int& value);
   /// The address of the launch integer numbered `slot`.
   Reg integer_place(Reg slot);
   Reg first_task() { return parameter(2); }
   Reg end_task() { return parameter(3); }
   Reg scratch() { return parameter(4); }
-  Reg fault() { return parameter(5); }
+  Reg fault() { return parameter(target_.is_gpu ? 0 : 5); }
+  Reg step_number() { return parameter(1); }
 
   Reg bits(Type type, int64_t bits);
   Reg number(Type type, const Arg& value);
-  Reg index(int64_t value) { return bits({}, value); }
+  Reg index(int64_t value) { return bits({target_.index}, value); }
   Reg lane_numbers(Type type);
 
   /// An elementwise instruction.
@@ -72,15 +77,16 @@ class Builder {
   Reg bitcast(Reg value, DType element);
   Reg splat(Reg value, int lanes);
   Reg shuffle(Reg first, Reg second, std::vector<int> lanes);
-  Reg call(std::string symbol, const Regs& operands);
+  Reg call(std::string symbol, Type result, const Regs& operands);
+  Regs intrinsic(std::string symbol, const Regs& operands = {}, Type result = {}, int results = 0);
 
   Reg offset(Reg pointer, const Arg& bytes);
   /// Loads memory that the kernel may have written.
-  Reg load(Type type, Reg pointer, Reg mask = {});
+  Reg load(Type type, Reg pointer, Reg mask = {}, bool is_aligned = false);
   /// Loads memory that the kernel has not written; the load may be shared and moved out of loops.
-  Reg read(Type type, Reg pointer, Reg mask = {});
+  Reg read(Type type, Reg pointer, Reg mask = {}, bool is_aligned = false);
   Reg gather(Type type, Reg pointer, Reg byte_offsets, Reg mask = {});
-  void store(Reg pointer, Reg value, Reg mask = {});
+  void store(Reg pointer, Reg value, Reg mask = {}, bool is_aligned = false);
   void scatter(Reg pointer, Reg byte_offsets, Reg value, Reg mask = {});
   void prefetch(Reg pointer, int level);
 
@@ -115,7 +121,8 @@ class Builder {
   void close(const Regs& yields);
   Regs define_results(Instruction instruction, const Regs& like);
 
-  const CpuTarget& target_;
+  const Machine& target_;
+  int buffers_ = 0;
   Program program_;
   std::vector<int> depth_;
   std::vector<OpenBlock> open_;
@@ -147,5 +154,9 @@ Reg ceil_div(Reg value, const Arg& divisor);
 Reg round_up(Reg value, const Arg& multiple);
 using jitney::ceil_div;
 using jitney::round_up;
+
+Regs integers_of(Builder& b, const std::vector<Int>& values);
+/// The index of element number `position` in a row-major array.
+Regs unravel(Reg position, const Regs& extents);
 
 }  // namespace jitney::kernels

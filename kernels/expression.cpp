@@ -14,11 +14,12 @@ Int lane_step(const Access& access, const Point& point) {
 }
 
 Reg lane_bytes(Builder& b, const Access& access, const Point& point) {
-  return b.lane_numbers({i64, point.lanes}) * (b.integer(lane_step(access, point)) * size_of(access.dtype));
+  return b.lane_numbers({b.target().index, point.lanes}) *
+         (b.size(lane_step(access, point)) * size_of(access.dtype));
 }
 
 Reg lane_address(Builder& b, const Access& access, const Point& point) {
-  const Reg skipped_bytes = b.integer(lane_step(access, point)) * (point.skipped * size_of(access.dtype));
+  const Reg skipped_bytes = b.size(lane_step(access, point)) * (point.skipped * size_of(access.dtype));
   return b.offset(address_of(b, access, point.counters), skipped_bytes);
 }
 
@@ -35,7 +36,7 @@ Reg address_of(Builder& b, const Access& access, const Regs& counters) {
   Reg address = b.buffer(access.buffer);
   for (size_t loop = 0; loop < counters.size() && loop < access.steps.size(); ++loop) {
     if (!counters[loop]) continue;
-    address = b.offset(address, counters[loop] * (b.integer(access.steps[loop]) * size_of(access.dtype)));
+    address = b.offset(address, counters[loop] * (b.size(access.steps[loop]) * size_of(access.dtype)));
   }
   return address;
 }
@@ -43,8 +44,17 @@ Reg address_of(Builder& b, const Access& access, const Regs& counters) {
 void store_at(Builder& b, const Access& access, const Point& point, Reg value) {
   const Reg address = lane_address(b, access, point);
   value = b.splat(value, point.lanes);
-  if (point.lanes == 1 || lane_step(access, point).is(1)) return b.store(address, value, point.mask);
+  if (point.lanes == 1 || lane_step(access, point).is(1))
+    return b.store(address, value, point.mask, access.is_aligned);
   b.scatter(address, lane_bytes(b, access, point), value, point.mask);
+}
+
+Reg load_at(Builder& b, const Access& access, const Point& point) {
+  const Type type{access.dtype, point.lanes};
+  const Reg address = lane_address(b, access, point);
+  if (point.lanes == 1 || lane_step(access, point).is(1))
+    return b.read(type, address, point.mask, access.is_aligned);
+  return b.gather(type, address, lane_bytes(b, access, point), point.mask);
 }
 
 TermWriter::TermWriter(Builder& b, const Expression& expression, Point point, Regs known)
@@ -93,20 +103,23 @@ Reg TermWriter::load(const Term& term) {
   Reg address = lane_address(b_, access, point_);
   if (moved && !lanes_scatter) address = b_.offset(address, moved * size_of(access.dtype));
   if (!lanes_differ) {
+    if (b_.target().is_gpu) return b_.read({access.dtype}, address, guard);
     // Where the guard fails, any readable address will do: the value is not used.
     return b_.read({access.dtype}, guard ? select(guard, address, b_.fault()) : address);
   }
   const Type type{access.dtype, point_.lanes};
   const Reg mask = both(point_.mask, guard ? b_.splat(guard, point_.lanes) : guard);
-  if (step.is(1) && !lanes_scatter) return b_.read(type, address, mask);
+  if (step.is(1) && !lanes_scatter) return b_.read(type, address, mask, access.is_aligned);
   const Reg bytes = lane_bytes(b_, access, point_);
-  return b_.gather(type, address, lanes_scatter ? bytes + moved * size_of(access.dtype) : bytes, mask);
+  return b_.gather(type, address,
+                   lanes_scatter ? b_.convert(bytes, i64) + moved * size_of(access.dtype) : bytes, mask);
 }
 
 Reg TermWriter::counter(const Term& term) {
   Reg sum = b_.integer(term.value);
   for (size_t loop = 0; loop < point_.counters.size(); ++loop) {
-    if (point_.counters[loop]) sum = sum + point_.counters[loop] * b_.integer(term.access.steps[loop]);
+    if (point_.counters[loop] && !term.access.steps[loop].is(0))
+      sum = sum + b_.convert(point_.counters[loop], i64) * b_.integer(term.access.steps[loop]);
   }
   const Int step = lane_step(term.access, point_);
   return step.is(0) ? sum : sum + (b_.lane_numbers({i64, point_.lanes}) + point_.skipped) * b_.integer(step);
@@ -122,6 +135,11 @@ Reg TermWriter::wrap_index(const Term& term) {
     return reduce_lanes(ScalarOp::max, select(faulty, lanes, identity_of(b_, ScalarOp::max, {})));
   };
   b_.when(reduce_lanes(ScalarOp::bit_or, cast(faulty, i32)) > 0, [&] {
+    if (b_.target().is_gpu) {
+      b_.intrinsic("report_fault", {b_.fault(), b_.step_number(), b_.integer(term.value) + 1,
+                                    largest_faulty(index), largest_faulty(extent)});
+      return;
+    }
     using runtime::IndexFault;
     b_.store(b_.offset(b_.fault(), int{offsetof(IndexFault, check)}), b_.integer(term.value) + 1);
     b_.store(b_.offset(b_.fault(), int{offsetof(IndexFault, index)}), largest_faulty(index));

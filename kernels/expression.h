@@ -23,6 +23,7 @@ Reg first_lanes(Reg count, int lanes);
 /// The address of the first lane's element. Loops without a counter are left out.
 Reg address_of(Builder& b, const Access& access, const Regs& counters);
 
+Reg load_at(Builder& b, const Access& access, const Point& point);
 void store_at(Builder& b, const Access& access, const Point& point, Reg value);
 
 /// Writes the terms of an expression at one point, on demand. A term that is the same in all lanes stays

@@ -58,12 +58,12 @@ class Printer {
     const Opcode opcode = instruction.opcode;
     std::string text =
         fmt::format("{} {}", opcode_names[static_cast<int>(opcode)], values(instruction.operands));
-    if (!instruction.blocks.empty()) {
+    if (!instruction.symbol.empty()) text += " @" + instruction.symbol;
+    if (!instruction.blocks.empty() || opcode == Opcode::intrinsic) {
       for (int child : instruction.blocks) text += " " + block(child, depth);
       return instruction.numbers.empty() ? text : values(instruction.numbers) + " = " + text;
     }
     if (opcode == Opcode::shuffle) text += fmt::format(" [{}]", fmt::join(instruction.numbers, " "));
-    if (opcode == Opcode::call) text += " @" + instruction.symbol;
     if (opcode == Opcode::store || opcode == Opcode::scatter || opcode == Opcode::prefetch) return text;
     return fmt::format("%{}: {} = {}", id, to_text(instruction.type), text);
   }

@@ -28,10 +28,12 @@ inline constexpr Type pointer_type{u8, 1, true};
 //   lane_numbers   0, 1, 2, ...
 //   shuffle        lane i is lane `numbers[i]` of its two operands laid end to end; one lane makes a scalar
 //   offset         pointer + bytes
-//   load, store    (pointer[, value][, mask]); lanes that are masked off load 0 and touch no memory
+//   load, store    (pointer[, value][, mask]); lanes that are masked off load 0 and touch no memory.
+//                  If `immediate` is 1, the address is a multiple of the vector's size, or of 16.
 //   gather, scatter  (pointer, byte offsets[, value][, mask])
 //   prefetch       into the cache of level `immediate`
 //   call           the routine `symbol`, for each lane
+//   intrinsic      the GPU's function `symbol`, which may have effects, on scalars; defines `numbers`
 //   loop           (begin, end, step, initial values...): runs blocks[0] at least once; defines `numbers`
 //   branch         (condition): runs blocks[0] or blocks[1]; defines `numbers`
 // clang-format off
@@ -40,7 +42,7 @@ inline constexpr Type pointer_type{u8, 1, true};
   X(add) X(sub) X(mul) X(div) X(rem) X(fma) X(neg) X(abs) X(sqrt) X(floor) X(ceil) X(round) \
   X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right) \
   X(equal) X(not_equal) X(less) X(less_equal) X(select) X(convert) X(bitcast) X(splat) X(shuffle) \
-  X(offset) X(load) X(store) X(gather) X(scatter) X(prefetch) X(call) X(loop) X(branch)
+  X(offset) X(load) X(store) X(gather) X(scatter) X(prefetch) X(call) X(intrinsic) X(loop) X(branch)
 // clang-format on
 
 enum class Opcode : uint8_t {
@@ -69,11 +71,14 @@ struct Block {
 };
 
 /// The kernel IR: structured, typed, in SSA form. Values are positions in `instructions`.
-/// blocks[0] is the kernel, whose parameters are those of runtime::KernelFunction.
+/// blocks[0] is the kernel, whose parameters are those of runtime::KernelFunction, or on a GPU those
+/// that runtime::Kernel lists.
 struct Program {
   std::string name;
   std::vector<Instruction> instructions;
   std::vector<Block> blocks;
+  /// Of a GPU's block.
+  int threads = 0;
 };
 
 std::string to_text(const Program& program);

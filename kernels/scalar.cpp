@@ -37,7 +37,7 @@ Reg round_off(Reg bits, int count) {
 
 Reg narrow_to_half(Reg x, DType to) {
   Builder& b = *x.builder;
-  if (to == f16 && b.target().converts_f16) return b.convert(x, f16);
+  if (to == f16 ? b.target().converts_f16 : b.target().is_gpu) return b.convert(x, to);
   const Reg bits = b.bitcast(x, u32);
   Reg half;
   if (to == bf16) {
@@ -81,19 +81,25 @@ Reg shift(ScalarOp op, Reg x, Reg count) {
   return is_signed_integer(x.type().element) ? x >> safe : select(in_range, x >> safe, 0);
 }
 
-/// The runtime's routines take and give f64.
+/// The runtime's routines take and give f64. A GPU's have C's names, and are far faster in f32.
 Reg call_routine(ScalarOp op, const Regs& operands) {
   Builder& b = *operands[0].builder;
-  int lanes = 1;
-  for (Reg operand : operands) lanes = std::max(lanes, operand.type().lanes);
+  const DType given = operands[0].type().element;
+  Type type{b.target().is_gpu ? given : f64};
+  for (Reg operand : operands) type.lanes = std::max(type.lanes, operand.type().lanes);
   Regs wide;
-  for (Reg operand : operands) wide.push_back(b.splat(b.convert(operand, f64), lanes));
-  return b.convert(b.call("jitney_rt_" + std::string(info(op).name), wide), operands[0].type().element);
+  for (Reg operand : operands) wide.push_back(b.splat(b.convert(operand, type.element), type.lanes));
+  const std::string name(info(op).name);
+  const std::string symbol = !b.target().is_gpu
+                                 ? "jitney_rt_" + name
+                                 : (op == ScalarOp::rem ? "fmod" : name) + (given == f32 ? "f" : "");
+  return b.convert(b.call(symbol, type, wide), given);
 }
 
 /// Only the lanes with a vast angle take the routine's result, so a lane does not depend on its neighbours.
 Reg sine_or_cosine(ScalarOp op, Reg x) {
   Builder& b = *x.builder;
+  if (b.target().is_gpu) return call_routine(op, {x});
   const Reg usual = op == ScalarOp::sin ? sin_f32(x) : cos_f32(x);
   const Reg is_vast = b.apply(Opcode::abs, {x}) > largest_angle;
   return b.branch(

@@ -3,35 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <type_traits>
+
+#include "kernels/encoding.h"
 
 namespace jitney::kernels {
 namespace {
-
-template <class T>
-void put(std::string& bytes, const T& field) {
-  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-    bytes.append(reinterpret_cast<const char*>(&field), sizeof field);
-  } else if constexpr (requires { field.fields(); }) {
-    std::apply([&](const auto&... members) { (put(bytes, members), ...); }, field.fields());
-  } else {
-    put(bytes, static_cast<uint32_t>(field.size()));
-    for (const auto& element : field) put(bytes, element);
-  }
-}
-
-std::string name_ops(const Expression& expression) {
-  constexpr int most_named = 4;
-  std::vector<ScalarOp> ops;
-  for (const Term& term : expression.terms) {
-    const bool computes = term.kind == TermKind::apply || term.kind == TermKind::reduce;
-    if (computes && std::ranges::find(ops, term.op) == ops.end()) ops.push_back(term.op);
-  }
-  std::ranges::sort(ops, std::greater());  // the table ends with the costly ops
-  std::string text;
-  for (size_t i = 0; i < ops.size() && i < most_named; ++i) text += fmt::format("_{}", info(ops[i]).name);
-  return text;
-}
 
 std::string name(const LoopsSpec& spec) {
   return (spec.blocks.size() == spec.extents.size() ? "map" : "row") + name_ops(spec.expression);
@@ -51,11 +27,23 @@ std::string name(const PeakSpec&) { return "peak"; }
 
 }  // namespace
 
+std::string name_ops(const Expression& expression) {
+  constexpr int most_named = 4;
+  std::vector<ScalarOp> ops;
+  for (const Term& term : expression.terms) {
+    const bool computes = term.kind == TermKind::apply || term.kind == TermKind::reduce;
+    if (computes && std::ranges::find(ops, term.op) == ops.end()) ops.push_back(term.op);
+  }
+  std::ranges::sort(ops, std::greater());  // the table ends with the costly ops
+  std::string text;
+  for (size_t i = 0; i < ops.size() && i < most_named; ++i) text += fmt::format("_{}", info(ops[i]).name);
+  return text;
+}
+
 std::string encode(const KernelSpec& spec) {
   std::string bytes;
   bytes.reserve(1024);
-  put(bytes, spec.index());
-  std::visit([&](const auto& family) { put(bytes, family); }, spec);
+  put(bytes, spec);
   return bytes;
 }
 

@@ -28,8 +28,10 @@ struct Access {
   int32_t buffer = 0;
   DType dtype = f32;
   std::vector<Int> steps;
+  /// For a GPU: whether each of the kernel's vectors lies at a multiple of its size.
+  bool is_aligned = false;
 
-  auto fields() const { return std::tie(buffer, dtype, steps); }
+  auto fields() const { return std::tie(buffer, dtype, steps, is_aligned); }
 };
 
 enum class TermKind : uint8_t {

@@ -61,20 +61,32 @@ std::shared_ptr<const std::vector<std::string>> Function::output_names(size_t co
   return std::make_shared<const std::vector<std::string>>(std::move(names));
 }
 
-Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs) {
+Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs,
+             Precision precision) {
   Traced traced;
+  traced.ir.precision = precision;
   Trace trace(traced.ir);
   trace_segment(trace, function, make_inputs(trace, function.signature(), inputs), traced);
   return traced;
 }
 
-Traced trace(const Function& function, const runtime::Exit& after, const void* contents) {
+Traced trace(const Function& function, const runtime::Exit& after, const void* contents,
+             Precision precision) {
   Traced traced;
+  traced.ir.precision = precision;
   Trace trace(traced.ir);
   trace.resume(after, contents);
   trace_segment(trace, function, std::vector<std::optional<Value>>(function.signature().inputs.size()),
                 traced);
   return traced;
+}
+
+Precision precision_of(const runtime::Settings& settings) {
+  const std::string& name = settings.precision;
+  return name == "tf32"   ? Precision::tf32
+         : name == "f16"  ? Precision::f16
+         : name == "bf16" ? Precision::bf16
+                          : Precision::full;
 }
 
 }  // namespace jitney::jit

@@ -42,9 +42,12 @@ struct Traced {
 };
 
 /// Traces a function at some input types, which are flattened as in runtime/containers.h.
-Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs);
+Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs,
+             Precision precision = Precision::full);
 /// Traces what follows an exit.
-Traced trace(const Function& function, const runtime::Exit& after, const void* contents);
+Traced trace(const Function& function, const runtime::Exit& after, const void* contents, Precision precision);
+
+Precision precision_of(const runtime::Settings& settings);
 
 /// A graph whose plans the JIT builds from `function`. `counters` may already hold what loading cost.
 Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings settings,

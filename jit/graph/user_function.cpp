@@ -1,9 +1,11 @@
 // Graphs made of C++ functions, and calls of graphs from inside them.
 #include <set>
 
+#include "jit/graph/precision_scope.h"
 #include "jit/graph/tracer.h"
 #include "jitney/trace.h"
 #include "runtime/fail.h"
+#include "runtime/graph_state.h"
 
 namespace jitney {
 namespace jit {
@@ -96,6 +98,7 @@ Results<Value> Graph::operator()(const Arguments<Value>& inputs) const {
   for (const int position : runtime::match_arguments(callee->signature(), types)) {
     arguments.push_back(position < 0 ? std::nullopt : std::optional(inputs.list()[position].value));
   }
+  const jit::PrecisionScope precision(jit::precision_of(state()->settings()));
   std::vector<Value> results = trace.once([&] { return callee->call(arguments); });
   auto names = callee->output_names(results.size());
   return {std::move(results), std::move(names)};

@@ -148,6 +148,8 @@ struct Contract {
 
   void expect_contraction_types() const {
     expect_inputs(2);
+    if (node.on_device() && node.dtype() == f32 && is_half(in(0).dtype()))
+      return expect(in(1).dtype() == in(0).dtype(), "16-bit operands have one type");
     expect_same_dtype();
     expect(size_of(node.dtype()) >= 4, "a contraction has a type of 32 or 64 bits");
     expect(in(1).dtype() == node.dtype() || (node.dtype() == f32 && is_half(in(1).dtype())),

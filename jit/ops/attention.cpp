@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "jit/graph/precision_scope.h"
 #include "jit/ops/loop.h"
 #include "jit/ops/support.h"
 
@@ -120,6 +121,10 @@ AttentionStages jit::attention_stages(Value query, Value key, Value value, const
                                       const SoftmaxOptions& softmax_options) {
   check_operands(query, key, value);
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
+  // The weights may be rounded to the operands' own type.
+  const PrecisionScope precision(query.dtype() == f16    ? Precision::f16
+                                 : query.dtype() == bf16 ? Precision::bf16
+                                                         : Trace::current().ir().precision);
   AttentionStages stages;
   stages.scaled = matmul(widen(query), swap_axes(share_heads(query, widen(key)), -1, -2)) * scale;
   stages.capped =

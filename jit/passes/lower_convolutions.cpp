@@ -67,7 +67,9 @@ class Convolution {
       shape.insert(2, 1);
       return ir_.reshape(id, shape);
     };
-    return ir_.reshape(ir_.conv(with_row(x_), with_row(w_), conv), node_.shape());
+    Shape shape = node_.shape();
+    shape.insert(2, 1);
+    return ir_.reshape(ir_.intern(conv, {node_.dtype(), shape}, {with_row(x_), with_row(w_)}), node_.shape());
   }
 
   /// conv(x, w) becomes windows[group, pixel, tap] x w[group, tap, filter].
@@ -92,9 +94,10 @@ class Convolution {
 
     const int64_t depth = weight_strides[0];
     const int64_t pixels = node_.elements / window_[0];
-    const NodeId product = ir_.intern(prim::MatMul{}, {node_.dtype(), {conv_.groups, pixels, filters_}},
-                                      {ir_.reshape(windows.view(ir_, image), {conv_.groups, pixels, depth}),
-                                       ir_.reshape(weights.view(ir_, w_), {conv_.groups, depth, filters_})});
+    const NodeId product =
+        ir_.intern(prim::MatMul{conv_.precision}, {node_.dtype(), {conv_.groups, pixels, filters_}},
+                   {ir_.reshape(windows.view(ir_, image), {conv_.groups, pixels, depth}),
+                    ir_.reshape(weights.view(ir_, w_), {conv_.groups, depth, filters_})});
     const int64_t images = node_.shape()[0];
     const NodeId by_channel = ir_.view(product, {images, conv_.groups, filters_, pixels / images},
                                        {pixels / images * filters_, pixels * filters_, 1, filters_}, 0);
@@ -117,8 +120,10 @@ class Convolution {
     const NodeId factors = ir_.broadcast(ir_.reshape(ir_.cast(w_, node_.dtype()), weights), windows.shape);
     Shape rows = node_.shape();
     rows.push_back(weight_strides[0]);
-    return ir_.reduce(ScalarOp::add,
-                      ir_.reshape(ir_.map(ScalarOp::mul, {windows.view(ir_, image), factors}), rows));
+    return ir_.reduce(
+        ScalarOp::add,
+        ir_.reshape(ir_.map(ScalarOp::mul, {ir_.cast(windows.view(ir_, image), node_.dtype()), factors}),
+                    rows));
   }
 
  private:
@@ -192,7 +197,9 @@ int winograd_patch(const Ir& ir, const Node& conv) {
 void lower_convolutions(Ir& ir, const runtime::Settings& settings) {
   rewrite(ir, [&](NodeId id, NodeId) {
     if (!ir[id].is<prim::Conv>()) return id;
-    if (is_enabled(settings, optional_stage::winograd) && winograd_patch(ir, ir[id]) != 0) return id;
+    if (is_enabled(settings, optional_stage::winograd) && !ir[id].on_device() &&
+        winograd_patch(ir, ir[id]) != 0)
+      return id;
     Convolution conv(ir, id);
     if (conv.fits_depthwise_kernel()) return ir[id].shape().size() == 3 ? conv.over_image() : id;
     return conv.is_depthwise() ? conv.as_reduction() : conv.as_product();

@@ -15,6 +15,8 @@ struct Pass {
 };
 
 constexpr Pass passes[] = {
+    {"assign_targets", assign_targets, false},
+    {"narrow_products", narrow_products, false},
     {"fold_constants", fold_constants},
     {"gather_first", gather_first},
     {"simplify", simplify},

@@ -27,6 +27,12 @@ void run_passes(Ir& ir, const runtime::Settings& settings);
 /// its rewritten inputs (`id`), and as it was (`original`).
 void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& rule);
 
+/// Gives each node its side: the GPU's if that comes before the CPU among the targets, and has a kernel for
+/// it.
+void assign_targets(Ir& ir, const runtime::Settings& settings);
+/// On a GPU, product(f32(x), f32(y)) becomes product(x, y) for 16-bit x and y. A product's precision may
+/// round its operands to that first.
+void narrow_products(Ir& ir, const runtime::Settings& settings);
 /// Work on weights alone becomes a weight, which all plans share.
 void fold_constants(Ir& ir, const runtime::Settings& settings);
 /// gather(map(x)) becomes map(gather(x)) where it picks little: a row of a quantized table, or one step of a

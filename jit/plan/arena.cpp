@@ -70,16 +70,15 @@ Block* block_to_overwrite(const StepDraft& step, size_t index, std::vector<Block
   return nullptr;
 }
 
-}  // namespace
-
-void place_blocks(PlanDraft& draft, bool reuse) {
+/// Gives the size of the arena.
+int64_t place_in(Space space, int64_t alignment, PlanDraft& draft, bool reuse) {
   std::vector<Block> blocks;
   blocks.reserve(draft.block_bytes.size());
-  for (int64_t bytes : draft.block_bytes) blocks.push_back({round_up(bytes, cache_line)});
+  for (int64_t bytes : draft.block_bytes) blocks.push_back({round_up(bytes, alignment)});
   for (size_t index = 0; index < draft.steps.size(); ++index) {
     const StepDraft& step = draft.steps[index];
     for (const BufferRef& buffer : step.step.buffers) {
-      if (buffer.space != Space::arena) continue;
+      if (buffer.space != space) continue;
       blocks[buffer.index].last_step = last_of_band(draft, index);
       if (&buffer == &step.step.buffers[step.result]) ++blocks[buffer.index].writers;
     }
@@ -90,7 +89,7 @@ void place_blocks(PlanDraft& draft, bool reuse) {
   for (size_t index = 0; index < draft.steps.size(); ++index) {
     StepDraft& step = draft.steps[index];
     const BufferRef& result = step.step.buffers[step.result];
-    if (result.space == Space::arena && blocks[result.index].offset < 0) {
+    if (result.space == space && blocks[result.index].offset < 0) {
       Block& block = blocks[result.index];
       Block* donor =
           reuse && step.step.band.producers == 0 ? block_to_overwrite(step, index, blocks) : nullptr;
@@ -98,9 +97,9 @@ void place_blocks(PlanDraft& draft, bool reuse) {
       if (donor != nullptr) donor->released = true;
     }
     for (BufferRef& buffer : step.step.buffers) {
-      if (buffer.space != Space::arena) continue;
+      if (buffer.space != space) continue;
       Block& block = blocks[buffer.index];
-      buffer = {Space::arena, 0, block.offset + buffer.offset};
+      buffer = {space, 0, block.offset + buffer.offset};
       in_use.push_back(&block);
     }
     if (step.step.band.is_producer) continue;
@@ -111,7 +110,15 @@ void place_blocks(PlanDraft& draft, bool reuse) {
     }
     in_use.clear();
   }
-  draft.plan.arena_bytes = arena.size();
+  return arena.size();
+}
+
+}  // namespace
+
+void place_blocks(PlanDraft& draft, bool reuse) {
+  draft.plan.arena_bytes = place_in(Space::arena, cache_line, draft, reuse);
+  if (uses_device(draft))
+    draft.plan.device_arena_bytes = place_in(Space::device_arena, runtime::device_alignment, draft, reuse);
 }
 
 }  // namespace jitney::jit

@@ -250,4 +250,11 @@ kernels::Access BoundKernel::result(StepDraft& draft) const {
   return access;
 }
 
+double arithmetic_of(const kernels::Expression& expression) {
+  const auto computes = [](const Term& term) {
+    return term.kind == TermKind::apply || term.kind == TermKind::reduce;
+  };
+  return static_cast<double>(std::ranges::count_if(expression.terms, computes));
+}
+
 }  // namespace jitney::jit

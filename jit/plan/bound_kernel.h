@@ -43,4 +43,7 @@ class BoundKernel {
   Operand result_;
 };
 
+/// The operations at each point.
+double arithmetic_of(const kernels::Expression& expression);
+
 }  // namespace jitney::jit

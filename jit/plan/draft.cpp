@@ -1,5 +1,7 @@
 #include "jit/plan/draft.h"
 
+#include <algorithm>
+
 #include "jit/graph/element_types.h"
 #include "runtime/fail.h"
 
@@ -39,6 +41,11 @@ kernels::Access StepDraft::access(const Buffer& buffer, const Affine& address) {
   step.buffers.push_back(
       {buffer.space, buffer.index, (buffer.offset + address.offset) * size_of(buffer.dtype)});
   return {static_cast<int32_t>(step.buffers.size()) - 1, storage_of(buffer.dtype), steps(address)};
+}
+
+bool uses_device(const PlanDraft& draft) {
+  return std::ranges::any_of(draft.steps,
+                             [](const StepDraft& step) { return step.step.side == runtime::Side::device; });
 }
 
 }  // namespace jitney::jit

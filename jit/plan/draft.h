@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "jit/graph/affine.h"
-#include "kernels/spec.h"
+#include "kernels/cuda/spec.h"
 #include "runtime/plan.h"
 
 namespace jitney::jit {
 
-/// Where a node's elements lie. In the arena, `index` numbers a block, which gets its offset last.
+/// Where a node's elements lie. In an arena, `index` numbers a block, which gets its offset last.
 struct Buffer {
   runtime::Space space = runtime::Space::arena;
   int32_t index = 0;
@@ -54,9 +54,12 @@ class StepDraft {
   kernels::Int pass_list(std::span<const int64_t> values);
   std::vector<kernels::Int> steps(const Affine& form);
   kernels::Access access(const Buffer& buffer, const Affine& address);
+  bool has_kernel() const { return !step.host && step.kind != runtime::StepKind::copy; }
 
   runtime::Step step;
+  /// For the CPU, or else for the GPU.
   kernels::KernelSpec spec;
+  std::optional<kernels::cuda::Spec> device_spec;
   /// A rough guess of the time on one thread, which decides how finely the step is shared out.
   double cycles = 0;
   /// The buffer written, and those that are read at just the same addresses and may give it their memory.
@@ -84,5 +87,7 @@ struct PlanDraft {
   /// The plan's constants whose weights have dead parts.
   std::vector<int32_t> partly_dead;
 };
+
+bool uses_device(const PlanDraft& draft);
 
 }  // namespace jitney::jit

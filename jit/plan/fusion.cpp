@@ -44,7 +44,9 @@ class Fuser {
 
   /// The node is computed straight into `destination` if it has no other place yet, and copied otherwise.
   void send(NodeId id, const Destination& destination) {
-    const bool needs_own = destination.concat >= 0 && stands_alone(ir_[id]);
+    const bool needs_own =
+        destination.concat >= 0 &&
+        (stands_alone(ir_[id]) || ir_[id].on_device() != ir_[destination.concat].on_device());
     if (is_given(ir_[id]) || needs_own || has_place(graph_.destinations[id]))
       return add_kernel(id, destination, false);
     graph_.destinations[id] = destination;
@@ -62,6 +64,7 @@ class Fuser {
 
   void add_kernel(NodeId root, const Destination& destination, bool defines_root) {
     graph_.kernels.push_back({root, destination, defines_root, Domain(ir_[root].shape())});
+    graph_.kernels.back().side = ir_[destination.concat >= 0 ? destination.concat : root].placement.side;
     grow_kernel(ir_, facts_, graph_.kernels.back());
   }
 
@@ -83,6 +86,9 @@ class Fuser {
     for (size_t found = 0; found < shape.size(); ++found) {
       if (shape[found] > 1 && strides[found] == first_step.steps[0]) {
         graph_.wanted_inner_axis[id] = static_cast<int>(found);
+        // A GPU's product reads a pad's data itself.
+        if (consumer.on_device() && ir_[id].is<prim::Pad>())
+          graph_.wanted_inner_axis[ir_[id].inputs[0]] = static_cast<int>(found);
       }
     }
   }
@@ -104,8 +110,9 @@ FusedGraph fuse(const Ir& ir, bool enabled) { return Fuser(ir, enabled).run(); }
 std::string to_text(const Ir& ir, const FusedGraph& graph) {
   std::string text;
   for (const FusedKernel& kernel : graph.kernels) {
-    text += fmt::format("{} %{} {}:", kernel.defines_root ? "kernel" : "copy", kernel.root,
-                        to_string(ir[kernel.root].type));
+    text +=
+        fmt::format("{}{} %{} {}:", kernel.side == runtime::Side::device ? "device " : "",
+                    kernel.defines_root ? "kernel" : "copy", kernel.root, to_string(ir[kernel.root].type));
     for (const FusedValue& value : kernel.values) {
       constexpr std::string_view kinds[] = {"scalar ", "read ", "", "anchor "};
       text += fmt::format(" {}%{}", kinds[static_cast<int>(value.kind)], value.node);

@@ -50,6 +50,7 @@ struct FusedKernel {
   Domain domain;
   /// In order of computation; the last is the root.
   std::vector<FusedValue> values = {};
+  runtime::Side side = runtime::Side::host;
 
   /// The position of the anchor among the values, or -1.
   int anchor() const;

@@ -8,7 +8,7 @@
 #include "jit/plan/kernel_store.h"
 #include "jit/plan/lowering.h"
 #include "jitney/trace.h"
-#include "kernels/cpu/generate.h"
+#include "runtime/cuda/device_plan.h"
 #include "runtime/executor.h"
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
@@ -34,8 +34,10 @@ class JitSource : public runtime::PlanSource {
     const runtime::DefaultFloatMode float_mode;  // folded constants must not depend on the caller's
     PlanDraft draft = make_draft(request);
     complete(draft, request);
+    const bool has_device_steps = uses_device(draft);
     draft.plan.steps.reserve(draft.steps.size());
     for (StepDraft& step : draft.steps) draft.plan.steps.push_back(std::move(step.step));
+    if (has_device_steps) runtime::cuda::attach_device_plan(draft.plan, request.settings.cuda_architecture);
     if (request.settings.observer) request.settings.observer("plan", to_text(draft.plan));
     return std::make_shared<runtime::Plan>(std::move(draft.plan));
   }
@@ -44,8 +46,9 @@ class JitSource : public runtime::PlanSource {
   PlanDraft make_draft(const runtime::PlanRequest& request) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const runtime::Settings& settings = request.settings;
-    Traced traced = request.after ? trace(*function_, *request.after, request.contents)
-                                  : trace(*function_, request.inputs);
+    Traced traced = request.after
+                        ? trace(*function_, *request.after, request.contents, precision_of(settings))
+                        : trace(*function_, request.inputs, precision_of(settings));
     run_passes(traced.ir, settings);
     const FusedGraph fused = fuse(traced.ir, is_enabled(settings, optional_stage::fuse));
     if (settings.observer) settings.observer(optional_stage::fuse, to_text(traced.ir, fused));
@@ -63,11 +66,10 @@ class JitSource : public runtime::PlanSource {
     std::unordered_map<cache::Hash, KernelPointer> kernels;
     std::vector<size_t> missing;
     for (const StepDraft& step : draft.steps) {
-      keys.push_back(step.step.host ? cache::Hash() : store.key_of(step.spec));
+      keys.push_back(step.has_kernel() ? store.key_of(step) : cache::Hash());
       const auto [entry, is_new] = kernels.try_emplace(keys.back());
-      if (!is_new || step.step.host) continue;
-      if (request.settings.observer)
-        request.settings.observer("kernel", to_text(kernels::generate(step.spec, target_)));
+      if (!is_new || !step.has_kernel()) continue;
+      if (request.settings.observer) store.show(step);
       entry->second = store.find(keys.back());
       if (!entry->second) missing.push_back(keys.size() - 1);
     }
@@ -81,7 +83,7 @@ class JitSource : public runtime::PlanSource {
       const runtime::DefaultFloatMode float_mode;
       if (job < static_cast<int64_t>(missing.size())) {
         const size_t step = missing[job];
-        kernels.at(keys[step]) = store.get(keys[step], draft.steps[step].spec);
+        kernels.at(keys[step]) = store.get(keys[step], draft.steps[step]);
         return;
       }
       const runtime::ScopedTimer timer(request.counters, Counter::pack_time);
@@ -91,7 +93,10 @@ class JitSource : public runtime::PlanSource {
     if (!missing.empty() || runtime::Counters::process().snapshot().weight_bytes != packed_before) {
       runtime::release_free_pages();
     }
-    for (size_t step = 0; step < keys.size(); ++step) draft.steps[step].step.kernel = kernels.at(keys[step]);
+    for (size_t step = 0; step < keys.size(); ++step) {
+      draft.steps[step].step.kernel = kernels.at(keys[step]);
+      store.emit(keys[step], draft.steps[step]);
+    }
   }
 
   std::shared_ptr<const Function> function_;

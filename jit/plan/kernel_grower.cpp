@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "jit/graph/element_types.h"
 #include "runtime/plan.h"
 
 namespace jitney::jit {
@@ -74,7 +75,8 @@ class KernelGrower {
       kind = inline_view(node, pending.values, exclusive);
     } else if (node.is<prim::Iota>()) {
       kind = Kind::inlined;
-    } else if (is_own_root || has_room(node, pending.values.size())) {
+    } else if (is_own_root ||
+               (node.placement.side == kernel_.side && has_room(node, pending.values.size()))) {
       kind = inline_work(id, pending.values, exclusive);
     }
     for (int value : pending.values) values_[value].kind = kind;
@@ -112,6 +114,11 @@ class KernelGrower {
           link(copy, input, values_[copy].position, alone && !repeated(id, position));
         ++ops_;
       }
+      return Kind::inlined;
+    }
+    if (node.is_map(ScalarOp::cast) && is_half(ir_[node.inputs[0]].dtype()) && node.dtype() == f32) {
+      // Widening costs less than reading twice the bytes, so the narrow form is what is stored.
+      for (int copy : values) link(copy, node.inputs[0], values_[copy].position, false);
       return Kind::inlined;
     }
     if (!alone) return Kind::leaf;

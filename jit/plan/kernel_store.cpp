@@ -3,7 +3,12 @@
 #include "cache/disk_store.h"
 #include "jit/llvm/compiler.h"
 #include "jit/llvm/linker.h"
+#include "jit/nvrtc/compiler.h"
+#include "jit/nvrtc/emitted_files.h"
+#include "jit/nvrtc/translate.h"
 #include "kernels/cpu/generate.h"
+#include "kernels/cuda/generate.h"
+#include "runtime/cuda/device_code.h"
 #include "runtime/executor.h"
 #include "runtime/fail.h"
 #include "runtime/memo.h"
@@ -23,15 +28,29 @@ KernelMemo& kernels_in_memory() {
   return *memo;
 }
 
+std::string name_of(const StepDraft& step) {
+  return step.device_spec ? kernels::cuda::describe(*step.device_spec) : kernels::describe(step.spec);
+}
+
+std::string source_of(const StepDraft& step) {
+  return to_cuda(kernels::cuda::generate(step.device_spec.value()));
+}
+
 }  // namespace
 
 KernelStore::KernelStore(const runtime::PlanRequest& request, const kernels::CpuTarget& target)
     : request_(request),
       target_(target),
-      compiler_(cache::Hasher().add(compiler_identity()).add(target.triple).add(target.level).finish()) {}
+      compiler_(cache::Hasher().add(compiler_identity()).add(target.triple).add(target.level).finish()) {
+  if (const int architecture = request.settings.cuda_architecture; architecture != 0)
+    cuda_compiler_ =
+        cache::Hasher().add(compiler_identity()).add(cuda_compiler_identity(architecture)).finish();
+}
 
-cache::Hash KernelStore::key_of(const kernels::KernelSpec& spec) const {
-  return cache::Hasher().add(compiler_).add(kernels::encode(spec)).finish();
+cache::Hash KernelStore::key_of(const StepDraft& step) const {
+  if (step.device_spec)
+    return cache::Hasher().add(cuda_compiler_).add(kernels::cuda::encode(*step.device_spec)).finish();
+  return cache::Hasher().add(compiler_).add(kernels::encode(step.spec)).finish();
 }
 
 KernelPointer KernelStore::find(const cache::Hash& key) const {
@@ -40,11 +59,11 @@ KernelPointer KernelStore::find(const cache::Hash& key) const {
   return kernel;
 }
 
-KernelPointer KernelStore::get(const cache::Hash& key, const kernels::KernelSpec& spec) const {
+KernelPointer KernelStore::get(const cache::Hash& key, const StepDraft& step) const {
   bool made_here = false;
   const auto make = [&] {
     made_here = true;
-    return load_or_compile(key, spec);
+    return load_or_compile(key, step);
   };
   KernelPointer kernel = kernels_in_memory().get_or_build(
       key, make, {.while_waiting = [&] { runtime::check_limits(request_.limits); }});
@@ -52,19 +71,14 @@ KernelPointer KernelStore::get(const cache::Hash& key, const kernels::KernelSpec
   return kernel;
 }
 
-KernelPointer KernelStore::load_or_compile(const cache::Hash& key, const kernels::KernelSpec& spec) const {
+KernelPointer KernelStore::load_or_compile(const cache::Hash& key, const StepDraft& step) const {
   runtime::Counters& counters = request_.counters;
   const runtime::Settings& settings = request_.settings;
   const cache::DiskStore disk(settings, counters);
-  const std::string name = kernels::describe(spec);
-  const auto link = [&](std::string_view object) {
-    const runtime::ScopedTimer timer(counters, Counter::link_time);
-    return link_kernel(object, name);
-  };
-
+  const std::string name = name_of(step);
   if (const auto object = disk.load(key)) {
     try {
-      KernelPointer kernel = link(*object);
+      KernelPointer kernel = link(step, *object);
       counters.add(Counter::disk_hits);
       return kernel;
     } catch (const Error&) {
@@ -77,17 +91,53 @@ KernelPointer KernelStore::load_or_compile(const cache::Hash& key, const kernels
   }
   if (settings.logs("cache")) {
     settings.write_log("cache", fmt::format("compiling kernel {} for {}: key {} is in no cache", name,
-                                            target_.level, key.hex()));
+                                            target_name(step), key.hex()));
   }
-  std::string object;
-  {
-    const runtime::ScopedTimer timer(counters, Counter::compile_time);
-    object = compile_object(kernels::generate(spec, target_), target_);
-  }
+  const std::string object = compile(key, step);
   counters.add(Counter::kernels_compiled);
-  KernelPointer kernel = link(object);
-  disk.store(key, fmt::format("{} {}", name, target_.level), object);
+  KernelPointer kernel = link(step, object);
+  disk.store(key, fmt::format("{} {}", name, target_name(step)), object);
   return kernel;
+}
+
+std::string KernelStore::compile(const cache::Hash& key, const StepDraft& step) const {
+  const runtime::ScopedTimer timer(request_.counters, Counter::compile_time);
+  if (!step.device_spec) return compile_object(kernels::generate(step.spec, target_), target_);
+  const runtime::Settings& settings = request_.settings;
+  CudaBinary binary = compile_cuda(source_of(step), settings.cuda_architecture);
+  if (!settings.emit_dir.empty()) {
+    const EmittedFiles files(settings.emit_dir, name_of(step), key);
+    files.write("ptx", binary.ptx);
+    files.write("log", binary.log);
+  }
+  return std::move(binary.cubin);
+}
+
+KernelPointer KernelStore::link(const StepDraft& step, const std::string& object) const {
+  const runtime::ScopedTimer timer(request_.counters, Counter::link_time);
+  if (!step.device_spec) return link_kernel(object, name_of(step));
+  return std::make_shared<runtime::Kernel>(
+      runtime::Kernel{.name = name_of(step), .device = std::make_shared<runtime::cuda::DeviceCode>(object)});
+}
+
+std::string KernelStore::target_name(const StepDraft& step) const {
+  return step.device_spec ? fmt::format("sm_{}", request_.settings.cuda_architecture)
+                          : std::string(target_.level);
+}
+
+void KernelStore::show(const StepDraft& step) const {
+  const auto& observer = request_.settings.observer;
+  observer("kernel", to_text(step.device_spec ? kernels::cuda::generate(*step.device_spec)
+                                              : kernels::generate(step.spec, target_)));
+  if (step.device_spec) observer("cuda", source_of(step));
+}
+
+void KernelStore::emit(const cache::Hash& key, const StepDraft& step) const {
+  if (!step.device_spec || request_.settings.emit_dir.empty()) return;
+  const EmittedFiles files(request_.settings.emit_dir, name_of(step), key);
+  if (files.has("cubin")) return;
+  files.write("cu", source_of(step));
+  files.write("cubin", step.step.kernel->device->cubin());
 }
 
 }  // namespace jitney::jit

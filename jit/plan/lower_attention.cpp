@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "jit/plan/bound_kernel.h"
+#include "jit/plan/cuda/lowering.h"
 #include "jit/plan/lowering.h"
 #include "kernels/cpu/tile.h"
 #include "runtime/arithmetic.h"
@@ -35,10 +36,10 @@ Shape result_order(const Domain& domain, FormId query, size_t rank) {
 
 }  // namespace
 
-bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeId combined_id) {
+bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, const FusedKernel& stored) {
   const Ir& ir = planner.ir;
   const Node& scores = ir[scores_id];
-  const Node& combined = ir[combined_id];
+  const Node& combined = ir[stored.values[0].node];
   const Shape& shape = scores.shape();
   const size_t rank = shape.size();
   const int64_t queries = shape[rank - 2];
@@ -77,8 +78,7 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
   for (Role role : {Role::row, Role::reduced, Role::depth, Role::value}) {
     if (domain.loops_of(role).size() > 1) return false;
   }
-  const Buffer result =
-      planner.result_of(bare_kernel(planner, combined_id), result_order(domain, query.address, rank));
+  const Buffer result = planner.result_of(stored, result_order(domain, query.address, rank));
   const auto result_address = domain.restride(result_position, combined.shape(), result.strides);
   if (!result_address) return false;
   domain.sort(0);
@@ -86,8 +86,16 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
   for (Role role : {Role::row, Role::depth, Role::value}) domain.ensure_loop(role);
 
   StepDraft draft = planner.new_step(runtime::StepKind::attention);
-  const kernels::CpuTarget& target = planner.target;
   const int64_t heads = domain.points(Role::batch);
+  if (!combined.source.empty()) draft.step.sources.push_back(combined.source);
+  draft.step.flops = 2.0 * static_cast<double>(scores.elements) * static_cast<double>(depth + value_size);
+  draft.step.bytes =
+      static_cast<double>(size_of(query.buffer.dtype) * heads * (queries + keys) * (depth + value_size));
+  if (planner.on_device())
+    return cuda::finish_attention(planner, bound, {query, key, value, {result, *result_address}}, scores,
+                                  draft);
+
+  const kernels::CpuTarget& target = planner.target;
   const int64_t threads = planner.settings.threads;
   const int64_t pieces = heads % threads == 0 || heads > 8 * threads ? 1 : threads;
   const int64_t per_task = round_up(ceil_div(queries, pieces), least_queries_per_task);
@@ -114,10 +122,7 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, NodeI
       .result = draft.access(result, domain[*result_address])};
   draft.result = spec.result.buffer;
   draft.overwritable.clear();
-  if (!combined.source.empty()) draft.step.sources.push_back(combined.source);
   draft.step.tasks = heads * ceil_div(queries, per_task);
-  draft.step.flops = 2.0 * static_cast<double>(scores.elements) * static_cast<double>(depth + value_size);
-  draft.step.bytes += static_cast<double>(4 * heads * (queries + keys) * (depth + value_size));
   draft.cycles = 2 * draft.step.flops / target.vector_bytes + draft.step.bytes / 8;
   draft.spec = std::move(spec);
   planner.add(std::move(draft));

@@ -3,9 +3,8 @@
 #include <utility>
 
 #include "jit/plan/blocking.h"
-#include "jit/plan/bound_kernel.h"
 #include "jit/plan/lowering.h"
-#include "jit/plan/packing.h"
+#include "jit/plan/product_loops.h"
 #include "kernels/cpu/tile.h"
 #include "runtime/arithmetic.h"
 
@@ -13,38 +12,6 @@ namespace jitney::jit {
 namespace {
 
 using kernels::ContractionSpec;
-
-Walk walk_of(const Domain& domain, FormId form, Role role) {
-  Walk walk;
-  for (int64_t loop : domain.loops_of(role)) {
-    walk.extents.push_back(domain.extents()[loop]);
-    walk.steps.push_back(domain[form].steps[loop]);
-  }
-  return walk;
-}
-
-/// How to pack the right operand, if it is a view of a weight that repeats nothing.
-std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t panel_width) {
-  if (!ir[ir.base_of(right)].is<prim::Constant>()) return std::nullopt;
-  const int rank = static_cast<int>(ir[right].shape().size());
-  Domain domain(ir[right].shape());
-  for (size_t loop = 0; loop < domain.size(); ++loop) {
-    const int axis = domain.axis(loop);
-    domain.set_role(loop, axis == rank - 1 ? Role::column : axis == rank - 2 ? Role::depth : Role::batch);
-  }
-  std::optional<FormId> position = 0;
-  for (; ir[right].is<prim::View>(); right = ir[right].inputs[0]) {
-    const prim::View& view = *ir[right].as<prim::View>();
-    position = domain.restride(*position, ir[right].shape(), view.strides, view.offset);
-    if (!position) return std::nullopt;
-  }
-  if (std::ranges::count(domain[*position].steps, 0) > 0) return std::nullopt;
-  domain.merge(std::array{*position});
-  const auto walk = [&](Role role) { return walk_of(domain, *position, role); };
-  return PanelLayout{
-      domain[*position].offset, walk(Role::batch), walk(Role::depth),
-      walk(Role::column),       panel_width,       domain.enumerates(*position, ir[right].elements)};
-}
 
 /// Cuts the depth into runs and blocks, and lists them among the launch integers.
 void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft,
@@ -108,9 +75,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   const Ir& ir = planner.ir;
   const FusedValue& anchor = kernel.values[kernel.anchor()];
   const Node& product = ir[anchor.node];
-  const Node& right_node = ir[product.inputs[1]];
   const Shape& shape = product.shape();
-  const size_t column_axis = shape.size() - 1;
   const int64_t depth = ir[product.inputs[0]].shape().back();
 
   ContractionSpec spec{.dtype = product.dtype(),
@@ -125,39 +90,12 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   Domain& domain = bound.domain;
   bound.bind_result(planner.result_of(kernel, bound.order_following(anchor.position)));
 
-  // The right operand's strides by the product's axes; it does not move with the rows.
-  Buffer right;
-  if (layout) {
-    const auto weight = ir[ir.base_of(product.inputs[1])].as<prim::Constant>()->weight;
-    right = planner.packed(weight, right_node.dtype(),
-                           [weight, layout](int threads) { return pack_panels(*weight, *layout, threads); });
-    Shape padded = right_node.shape();
-    padded.back() = panels * width;
-    right.strides = contiguous_strides(padded);
-  } else {
-    right = planner.strided(product.inputs[1]);
-  }
-  while (right.strides.size() < shape.size()) right.strides.insert(0, 0);
-  const int64_t right_depth_step = std::exchange(right.strides[column_axis - 1], 0);
-  Shape left_strides = contiguous_strides(ir[product.inputs[0]].shape());
-  left_strides.back() = 0;
-
-  const auto column = domain.index_along(anchor.position, shape, column_axis);
-  const auto right_start = domain.restride(anchor.position, shape, right.strides);
-  const auto left_start = domain.restride(anchor.position, shape, left_strides);
-  if (!column || !right_start || !left_start) return false;
-  for (size_t loop = 0; loop < domain.size(); ++loop) {
-    domain.set_role(loop, domain[*column].steps[loop] != 0        ? Role::column
-                          : domain[*right_start].steps[loop] != 0 ? Role::batch
-                                                                  : Role::row);
-  }
-  domain.add_loop(depth, Role::depth);
-  const Operand left =
-      planner.locate(product.inputs[0], domain, domain.plus_count(*left_start, Role::depth, 1));
-  domain.sort(anchor.position);
-  bound.merge_loops({left.address, *right_start, *column});
-  if (domain.loops_of(Role::column).size() > 1) return false;
-  for (Role role : {Role::row, Role::column, Role::depth}) domain.ensure_loop(role);
+  const Buffer right =
+      layout ? packed_weight(planner, product.inputs[1], *layout) : planner.strided(product.inputs[1]);
+  const auto loops = find_product_loops(ir, anchor, right, domain);
+  if (!loops) return false;
+  const Operand left = planner.locate(product.inputs[0], domain, loops->left_position);
+  if (!arrange_product_loops(bound, anchor, *loops, {left.address})) return false;
 
   StepDraft draft = planner.new_step(runtime::StepKind::contraction);
   const size_t column_loop = domain.loops_of(Role::column)[0];
@@ -168,7 +106,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
     return draft.access(buffer, address);
   };
   spec.left = access(left.buffer, domain[left.address], domain[left.address].steps.back());
-  spec.right = access(right, domain[*right_start], right_depth_step);
+  spec.right = access(right, domain[loops->right_start], loops->right_depth_step);
   spec.epilogue = bound.expression(draft);
   spec.result = bound.result(draft);
   spec.batch_extents = draft.pass_all(domain.extents(), domain.loops_of(Role::batch));
@@ -204,9 +142,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
     draft.pixels = pixels_of(domain, left, bound.result_operand());
   list_runs(domain, left.address, blocking.deepest_block, draft, spec);
 
-  draft.step.flops = 2.0 * static_cast<double>(product.elements) * static_cast<double>(depth);
-  draft.step.bytes +=
-      static_cast<double>(ir[ir.base_of(product.inputs[0])].type.bytes() + right_node.type.bytes());
+  note_product_cost(ir, product, draft.step);
   draft.cycles = draft.step.flops / planner.target.vector_bytes + draft.step.bytes / 16;
   draft.spec = std::move(spec);
   planner.add(std::move(draft));

@@ -4,6 +4,7 @@
 #include "jit/passes/passes.h"
 #include "jit/plan/blocking.h"
 #include "jit/plan/bound_kernel.h"
+#include "jit/plan/cuda/lowering.h"
 #include "jit/plan/lowering.h"
 #include "jit/plan/packing.h"
 #include "kernels/cpu/tile.h"
@@ -44,10 +45,6 @@ bool is_dense(const Shape& steps, const Shape& shape) {
   return true;
 }
 
-std::shared_ptr<Weight> weight_of(const Ir& ir, const Node& conv) {
-  return ir[ir.base_of(conv.inputs[1])].as<prim::Constant>()->weight;
-}
-
 void finish_depthwise(Planner& planner, const Node& conv, kernels::ImageSpec image, StepDraft& draft) {
   const prim::Conv& geometry = *conv.as<prim::Conv>();
   const Shape& window = planner.ir[conv.inputs[1]].shape();
@@ -55,12 +52,9 @@ void finish_depthwise(Planner& planner, const Node& conv, kernels::ImageSpec ima
   const int lanes = planner.target.lanes();
   const PanelLayout layout{
       .depth = {{taps}, {1}}, .columns = {{window[0]}, {taps}}, .panel_width = lanes, .reversible = true};
-  const auto weight = weight_of(planner.ir, conv);
-  const auto pack = [weight, layout](int threads) { return pack_panels(*weight, layout, threads); };
-  image.weights = draft.access(planner.packed(weight, weight->type().dtype, pack), {});
+  image.weights = draft.access(planner.packed(conv.inputs[1], layout), {});
   draft.spec = kernels::DepthwiseSpec{.image = std::move(image),
                                       .whole_vectors = window[0] % lanes == 0,
-
                                       .stride_y = draft.pass(geometry.strides[0]),
                                       .dilation_y = draft.pass(geometry.dilations[0]),
                                       .window_height = static_cast<int32_t>(window[2]),
@@ -77,7 +71,7 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   const int patch = winograd_patch(planner.ir, conv);
   kernels::Tile tile = kernels::choose_tile(planner.target, f32, filters);
   const int64_t width = kernels::panel_width(planner.target, f32, tile);
-  const auto weight = weight_of(planner.ir, conv);
+  const auto weight = planner.ir[planner.ir.base_of(conv.inputs[1])].as<prim::Constant>()->weight;
   const auto pack = [=](int threads) { return pack_winograd(*weight, filters, patch, width, threads); };
   image.weights = draft.access(planner.packed(weight, f32, pack), {});
 
@@ -143,6 +137,14 @@ bool lower_convolution(Planner& planner, FusedKernel kernel) {
                            .input = draft.access(input, input_steps),
                            .epilogue = bound.expression(draft),
                            .result = bound.result(draft)};
+  const Node& weights = ir[conv.inputs[1]];
+  draft.step.flops = 2.0 * static_cast<double>(conv.elements) * static_cast<double>(weights.elements) /
+                     static_cast<double>(shape[1]);
+  draft.step.bytes += static_cast<double>(ir[conv.inputs[0]].type.bytes() + weights.type.bytes());
+  if (planner.on_device()) {
+    cuda::finish_depthwise(planner, conv, std::move(image), draft);
+    return true;
+  }
   if (depthwise) {
     const Shape& result_steps = bound.domain[bound.result_operand().address].steps;
     draft.pixels = {ir[conv.inputs[0]].elements / shape[1], conv.elements / shape[1],
@@ -150,10 +152,6 @@ bool lower_convolution(Planner& planner, FusedKernel kernel) {
                     is_dense(result_steps, shape) ? shape[1] * size_of(image.result.dtype) : 0};
   }
   (depthwise ? finish_depthwise : finish_winograd)(planner, conv, std::move(image), draft);
-  const Node& weights = ir[conv.inputs[1]];
-  draft.step.flops = 2.0 * static_cast<double>(conv.elements) * static_cast<double>(weights.elements) /
-                     static_cast<double>(shape[1]);
-  draft.step.bytes += static_cast<double>(ir[conv.inputs[0]].type.bytes() + weights.type.bytes());
   draft.cycles = draft.step.flops / planner.target.vector_bytes + draft.step.bytes / 8;
   planner.add(std::move(draft));
   return true;

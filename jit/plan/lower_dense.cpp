@@ -1,5 +1,6 @@
 // The steps that fuse with nothing, and read and write dense buffers.
 #include "jit/graph/element_types.h"
+#include "jit/plan/cuda/lowering.h"
 #include "jit/plan/lowering.h"
 #include "runtime/arithmetic.h"
 
@@ -24,11 +25,9 @@ void lower_scatter(Planner& planner, const FusedKernel& kernel) {
   // Threads that share a row should not share its cache lines.
   constexpr int64_t columns_per_task = 256;
   const Node& node = planner.ir[kernel.root];
-  const NodeId data = node.inputs[0];
   const Buffer result = planner.result_of(kernel, natural_order(2));
-  lower_loops(planner,
-              {.root = data, .defines_root = false, .domain = Domain(node.shape()), .values = {{data}}},
-              result);
+  planner.copy_into(node.inputs[0], result);
+  if (planner.on_device()) return cuda::finish_scatter(planner, node, result);
 
   StepDraft draft =
       dense_step(planner, runtime::StepKind::scatter, node, std::span(node.inputs).subspan(1), result);
@@ -46,6 +45,8 @@ void lower_scatter(Planner& planner, const FusedKernel& kernel) {
 
 void lower_host_call(Planner& planner, const FusedKernel& kernel) {
   const Node& node = planner.ir[kernel.root];
+  if (planner.on_device() && node.as<prim::Host>()->call->sorts_keys)
+    return cuda::lower_sort(planner, kernel);
   const Buffer result = planner.result_of(kernel, natural_order(node.shape().size()));
   StepDraft draft = dense_step(planner, runtime::StepKind::host, node, node.inputs, result);
   draft.step.host = node.as<prim::Host>()->call;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "jit/plan/bound_kernel.h"
+#include "jit/plan/cuda/lowering.h"
 #include "jit/plan/lowering.h"
 #include "runtime/arithmetic.h"
 
@@ -54,7 +55,9 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
 
   const bool scans =
       kernel.values.back().kind == FusedValue::Kind::inlined && planner.ir[kernel.root].is<prim::Scan>();
-  kernels::LoopsSpec spec{.lanes_are_reduced = choose_lanes(domain, read, scans)};
+  const bool lanes_are_reduced = choose_lanes(domain, read, scans);
+  if (planner.on_device()) return cuda::finish_loops(planner, bound, lanes_are_reduced, scans);
+  kernels::LoopsSpec spec{.lanes_are_reduced = lanes_are_reduced};
   const size_t parallel = domain.loops_of(Role::parallel).size();
   const int64_t row_length = domain.points(Role::reduced);
   StepDraft draft =
@@ -80,11 +83,7 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
   spec.keeps_rows = reductions > 0 && row_length <= longest_kept_row;
   spec.widens_sums = row_length / (spec.lanes_are_reduced ? planner.target.lanes() : 1) > longest_f32_sum;
   spec.streams = spec.lanes_are_reduced && draft.step.bytes > 8.0 * mib;
-  const auto points = static_cast<double>(domain.points());
-  draft.step.flops =
-      points * static_cast<double>(
-                   std::ranges::count(spec.expression.terms, kernels::TermKind::apply, &kernels::Term::kind) +
-                   reductions);
+  draft.step.flops = arithmetic_of(spec.expression) * static_cast<double>(domain.points());
   // Two vector ops a cycle, and 8 bytes from L3.
   draft.cycles = draft.step.flops / planner.target.lanes() + draft.step.bytes / 8;
   draft.spec = std::move(spec);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "jit/graph/element_types.h"
 #include "jit/passes/passes.h"
+#include "jit/plan/cuda/lowering.h"
 #include "kernels/cpu/generate.h"
 #include "runtime/arithmetic.h"
 #include "runtime/fail.h"
@@ -32,17 +34,22 @@ class Lowering {
   void run() {
     std::vector<bool> deferred(kernels_.size());
     std::vector<std::optional<AttentionChain>> chains(kernels_.size());
-    if (is_enabled(planner_.settings, optional_stage::fuse_attention)) {
-      for (size_t index = 0; index < kernels_.size(); ++index) {
-        const auto chain = find_chain(kernels_[index]);
-        if (chain && !chains[chain->scores]) {
-          chains[index] = chain;
-          deferred[chain->scores] = deferred[chain->rows] = true;
-        }
-        if (kernels_[index].defines_root) kernel_of_[kernels_[index].root] = index;
+    const bool fuses_attention = is_enabled(planner_.settings, optional_stage::fuse_attention);
+    for (size_t index = 0; index < kernels_.size(); ++index) {
+      const FusedKernel& kernel = kernels_[index];
+      const auto chain = fuses_attention ? find_chain(kernel) : std::nullopt;
+      if (chain && !chains[chain->scores]) {
+        chains[index] = chain;
+        deferred[chain->scores] = deferred[chain->rows] = true;
       }
+      if (const auto pad = find_padding(kernel)) {
+        paddings_[kernel.root] = &kernels_[*pad];
+        deferred[*pad] = true;
+      }
+      if (kernel.defines_root) kernel_of_[kernel.root] = index;
     }
     for (size_t index = 0; index < kernels_.size(); ++index) {
+      planner_.side = kernels_[index].side;
       if (chains[index]) {
         lower_chain(*chains[index], kernels_[index]);
       } else if (!deferred[index]) {
@@ -67,10 +74,11 @@ class Lowering {
     if (uses[weights] != 1 || !kernel_of_.contains(weights) || ir_[weights].is<prim::Scan>())
       return std::nullopt;
     const FusedKernel& rows = kernels_[kernel_of_.at(weights)];
-    if (rows.domain.loops_of(Role::reduced).empty()) return std::nullopt;
+    if (rows.domain.loops_of(Role::reduced).empty() || rows.side != kernel.side) return std::nullopt;
     for (const FusedValue& value : rows.values) {
       const Node& scores = ir_[value.node];
       if (value.kind == FusedValue::Kind::leaf && value.exclusive && is_product_of_activations(scores) &&
+          scores.primitive == combined.primitive && scores.placement.side == kernel.side &&
           scores.shape() == ir_[combined.inputs[0]].shape() &&
           rows.domain[value.position] == rows.domain[0] && rows.domain.points() == scores.elements) {
         return AttentionChain{kernel_of_.at(value.node), kernel_of_.at(weights)};
@@ -79,10 +87,27 @@ class Lowering {
     return std::nullopt;
   }
 
+  /// The kernel of a pad with zeros that nothing reads but this kernel's convolution, on a GPU.
+  std::optional<size_t> find_padding(const FusedKernel& kernel) const {
+    if (kernel.side != runtime::Side::device || kernel.anchor() < 0) return std::nullopt;
+    const Node& product = ir_[kernel.values[kernel.anchor()].node];
+    if (!product.is<prim::MatMul>() || !ir_[product.inputs[1]].is_static) return std::nullopt;
+    NodeId id = product.inputs[0];
+    while (planner_.fused.uses[id] == 1 && ir_[id].is<prim::View>()) id = ir_[id].inputs[0];
+    const auto* pad = ir_[id].as<prim::Pad>();
+    if (pad == nullptr || pad->fill != 0 || planner_.fused.uses[id] != 1 || !ir_[id].on_device())
+      return std::nullopt;
+    return kernel_of_.at(id);
+  }
+
   void lower_chain(const AttentionChain& chain, const FusedKernel& kernel) {
     const NodeId combined = kernel.values[kernel.anchor()].node;
-    if (lower_attention(planner_, kernels_[chain.scores].root, kernels_[chain.rows], combined)) {
-      if (kernel.root != combined) lower_epilogue(kernel);
+    const Node& root = ir_[kernel.root];
+    const bool narrows = planner_.on_device() && root.is_map(ScalarOp::cast) && root.inputs[0] == combined &&
+                         is_half(root.dtype());
+    if (lower_attention(planner_, kernels_[chain.scores].root, kernels_[chain.rows],
+                        narrows ? kernel : bare_kernel(planner_, combined))) {
+      if (kernel.root != combined && !narrows) lower_epilogue(kernel);
       return;
     }
     for (const FusedKernel* part : {&kernels_[chain.scores], &kernels_[chain.rows], &kernel})
@@ -94,10 +119,13 @@ class Lowering {
     const NodeId anchor = kernel.values[kernel.anchor()].node;
     if (ir_[anchor].is<prim::Scatter>()) return lower_scatter(planner_, kernel);
     if (ir_[anchor].is<prim::Host>()) return lower_host_call(planner_, kernel);
-    const auto lower_family = ir_[anchor].is<prim::MatMul>() ? lower_contraction : lower_convolution;
-    if (lower_family(planner_, kernel)) return;
-    ensure(kernel.root != anchor && lower_family(planner_, bare_kernel(planner_, anchor)),
-           "a bare anchor fits");
+    const auto lower_family = [&](const FusedKernel& whole) {
+      if (ir_[anchor].is<prim::Conv>()) return lower_convolution(planner_, whole);
+      return planner_.on_device() ? cuda::lower_product(planner_, whole, paddings_[kernel.root])
+                                  : lower_contraction(planner_, whole);
+    };
+    if (lower_family(kernel)) return;
+    ensure(kernel.root != anchor && lower_family(bare_kernel(planner_, anchor)), "a bare anchor fits");
     lower_epilogue(kernel);
   }
 
@@ -111,6 +139,8 @@ class Lowering {
   const Ir& ir_;
   const std::vector<FusedKernel>& kernels_;
   std::unordered_map<NodeId, size_t> kernel_of_;
+  /// By the root of the kernel that reads them.
+  std::unordered_map<NodeId, const FusedKernel*> paddings_;
 };
 
 /// Each product's last panels fetch the first ones of the next step that has weights.

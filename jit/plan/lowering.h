@@ -19,8 +19,9 @@ void lower_host_call(Planner& planner, const FusedKernel& kernel);
 // A kernel that is nothing but its anchor always fits.
 bool lower_contraction(Planner& planner, FusedKernel kernel);
 bool lower_convolution(Planner& planner, FusedKernel kernel);
-/// `rows` reads the product `scores`, and is the left operand of the product `combined`, which gets computed.
-bool lower_attention(Planner& planner, NodeId scores, FusedKernel rows, NodeId combined);
+/// `rows` reads the product `scores`, and is the left operand of the product that `stored` begins with. That
+/// kernel is the bare product, or on a GPU a cast of it.
+bool lower_attention(Planner& planner, NodeId scores, FusedKernel rows, const FusedKernel& stored);
 
 /// A kernel that computes one product or convolution into its own buffer.
 FusedKernel bare_kernel(const Planner& planner, NodeId anchor);

@@ -9,6 +9,20 @@ namespace jitney::jit {
 
 using runtime::Space;
 
+namespace {
+
+StepDraft transfer(const Buffer& from, const Buffer& to, int64_t elements) {
+  StepDraft draft(false);
+  draft.step.kind = runtime::StepKind::copy;
+  draft.access(from, {});
+  draft.result = draft.access(to, {}).buffer;
+  draft.step.integers = {elements * size_of(from.dtype)};
+  draft.step.bytes = static_cast<double>(draft.step.integers[0]);
+  return draft;
+}
+
+}  // namespace
+
 Shape with_innermost(Shape order, int64_t axis) {
   auto* position = std::ranges::find(order, axis);
   std::rotate(position, position + 1, order.end());
@@ -16,6 +30,29 @@ Shape with_innermost(Shape order, int64_t axis) {
 }
 
 const Buffer* Planner::find(NodeId id) {
+  const Buffer* original = find_original(id);
+  if (original == nullptr || (original->space == Space::device_arena) == on_device()) return original;
+  const auto known = mirrors_.find(id);
+  return known != mirrors_.end() ? &known->second : &(mirrors_[id] = bring_over(id, *original));
+}
+
+Buffer Planner::bring_over(NodeId id, const Buffer& original) {
+  Buffer mirror = original;
+  if (original.space == Space::constant) {
+    mirror.space = Space::device_constant;
+    return mirror;
+  }
+  // A part of a concat has gaps, which are copied along.
+  int64_t span = 1;
+  for (size_t axis = 0; axis < original.strides.size(); ++axis)
+    span += (ir[id].shape()[axis] - 1) * original.strides[axis];
+  mirror = new_block({original.dtype, {span}}, {0});
+  mirror.strides = original.strides;
+  (original.space == Space::input ? uploads_ : draft_.steps).push_back(transfer(original, mirror, span));
+  return mirror;
+}
+
+const Buffer* Planner::find_original(NodeId id) {
   if (const auto known = buffers_.find(id); known != buffers_.end()) return &known->second;
   const Node& node = ir[id];
   Buffer buffer{.dtype = node.dtype(), .strides = contiguous_strides(node.shape())};
@@ -77,26 +114,35 @@ Buffer Planner::dense(NodeId id) {
 }
 
 Buffer Planner::copy(NodeId id, const Shape& order) {
-  const Buffer result = new_block(id, order);
-  lower_loops(*this, {.root = id, .defines_root = false, .domain = Domain(ir[id].shape()), .values = {{id}}},
-              result);
+  const Buffer result = new_block(ir[id].type, order);
+  copy_into(id, result);
   return result;
 }
 
-Buffer Planner::new_block(NodeId id, const Shape& order) {
-  const Node& node = ir[id];
-  Buffer buffer{Space::arena, static_cast<int32_t>(draft_.block_bytes.size()), node.dtype(), 0, node.shape()};
+void Planner::copy_into(NodeId id, const Buffer& result) {
+  lower_loops(*this, {.root = id, .defines_root = false, .domain = Domain(ir[id].shape()), .values = {{id}}},
+              result);
+}
+
+Buffer Planner::new_block(const TensorType& type, const Shape& order) {
+  Buffer buffer{on_device() ? Space::device_arena : Space::arena,
+                static_cast<int32_t>(draft_.block_bytes.size()), type.dtype, 0, type.shape};
   int64_t stride = 1;
-  for (size_t i = order.size(); i-- > 0; stride *= node.shape()[order[i]]) buffer.strides[order[i]] = stride;
-  draft_.block_bytes.push_back(node.type.bytes());
+  for (size_t i = order.size(); i-- > 0; stride *= type.shape[order[i]]) buffer.strides[order[i]] = stride;
+  draft_.block_bytes.push_back(type.bytes());
   return buffer;
 }
 
 Buffer Planner::place(NodeId id, const Destination& destination, const Shape& order) {
+  const Node& node = ir[id];
   if (destination.output >= 0) {
-    return {Space::output, destination.output, ir[id].dtype(), 0, contiguous_strides(ir[id].shape())};
+    const Buffer output{Space::output, destination.output, node.dtype(), 0, contiguous_strides(node.shape())};
+    if (!on_device()) return output;
+    const Buffer block = new_block(node.type, natural_order(node.shape().size()));
+    downloads_.push_back(transfer(block, output, node.elements));
+    return block;
   }
-  if (destination.concat < 0) return new_block(id, order);
+  if (destination.concat < 0) return new_block(node.type, order);
   Buffer whole = home_of(destination.concat, order);
   whole.offset += destination.start * whole.strides[ir[destination.concat].as<prim::Concat>()->axis];
   return whole;
@@ -127,12 +173,31 @@ Buffer Planner::packed(const std::shared_ptr<Weight>& weight, DType dtype, std::
   draft_.plan.retained.push_back(weight);
   if (weight->has_dead_parts()) draft_.partly_dead.push_back(index);
   draft_.packings.push_back({index, std::move(pack)});
-  return {Space::constant, index, dtype};
+  return {on_device() ? Space::device_constant : Space::constant, index, dtype};
+}
+
+Buffer Planner::packed(NodeId id, const PanelLayout& layout) {
+  const auto weight = ir[ir.base_of(id)].as<prim::Constant>()->weight;
+  return packed(weight, ir[id].dtype(),
+                [weight, layout](int threads) { return pack_panels(*weight, layout, threads); });
+}
+
+bool Planner::is_packed(const Buffer& buffer) const {
+  const bool is_constant = buffer.space == Space::constant || buffer.space == Space::device_constant;
+  return is_constant && std::ranges::count(draft_.packings, buffer.index, &PlanDraft::Packing::constant) > 0;
+}
+
+PlanDraft Planner::finish() {
+  std::vector<StepDraft>& steps = draft_.steps;
+  steps.insert(steps.begin(), uploads_.begin(), uploads_.end());
+  steps.insert(steps.end(), downloads_.begin(), downloads_.end());
+  return std::move(draft_);
 }
 
 StepDraft Planner::new_step(runtime::StepKind kind) const {
   StepDraft draft(settings.specialize == Specialize::exact);
   draft.step.kind = kind;
+  draft.step.side = side;
   draft.step.integers.reserve(32);
   draft.step.buffers.reserve(6);
   return draft;

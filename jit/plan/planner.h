@@ -5,6 +5,7 @@
 
 #include "jit/plan/draft.h"
 #include "jit/plan/fusion.h"
+#include "jit/plan/packing.h"
 #include "kernels/cpu/target.h"
 #include "runtime/plan_source.h"
 
@@ -31,29 +32,44 @@ class Planner {
   Buffer dense(NodeId id);
   /// A new copy of the node, whose axes lie in `order`, outermost first.
   Buffer copy(NodeId id, const Shape& order);
+  void copy_into(NodeId id, const Buffer& result);
+  Buffer new_block(const TensorType& type, const Shape& order);
 
   /// The buffer that a kernel writes. If nothing has decided its layout yet, `order` does.
   Buffer result_of(const FusedKernel& kernel, const Shape& order);
   /// A constant that `pack` makes, once the plan is known to be wanted.
   Buffer packed(const std::shared_ptr<Weight>& weight, DType dtype, std::function<Tensor(int threads)> pack);
+  /// The weight under a node's views, in panels.
+  Buffer packed(NodeId id, const PanelLayout& layout);
+  bool is_packed(const Buffer& buffer) const;
 
   StepDraft new_step(runtime::StepKind kind) const;
   void add(StepDraft step) { draft_.steps.push_back(std::move(step)); }
-  PlanDraft finish() { return std::move(draft_); }
+  PlanDraft finish();
 
   const Ir& ir;
   const FusedGraph& fused;
   const runtime::Settings& settings;
   const kernels::CpuTarget& target;
+  /// Of the steps that are being added. Every buffer that is given out lies on this side, if need be as a
+  /// copy.
+  runtime::Side side = runtime::Side::host;
+  bool on_device() const { return side == runtime::Side::device; }
 
  private:
   const Buffer* find(NodeId id);
-  Buffer new_block(NodeId id, const Shape& order);
+  const Buffer* find_original(NodeId id);
+  Buffer bring_over(NodeId id, const Buffer& original);
   Buffer place(NodeId id, const Destination& destination, const Shape& order);
   Buffer home_of(NodeId id, const Shape& order);
 
   PlanDraft draft_;
   std::unordered_map<NodeId, Buffer> buffers_;
+  /// Copies on the other side.
+  std::unordered_map<NodeId, Buffer> mirrors_;
+  /// The copies of inputs go first and those to outputs last, which leaves the GPU's steps in one run.
+  std::vector<StepDraft> uploads_;
+  std::vector<StepDraft> downloads_;
 };
 
 /// The order with one axis moved to the end.

@@ -51,7 +51,7 @@ struct ScratchLayout {
 };
 
 template <class Get>
-auto scratch_layout(const AttentionSpec& spec, const CpuTarget& target, Get get) {
+auto scratch_layout(const AttentionSpec& spec, const Machine& target, Get get) {
   const int64_t lanes = target.lanes();
   const int64_t key_width = panel_width(target, f32, spec.score_tile);
   const int64_t value_width = panel_width(target, f32, spec.value_tile);

@@ -10,7 +10,7 @@ constexpr int integers_per_run = 3;
 /// Scratch memory holds the counters of each row, a panel of a right operand that is not prepacked, and the
 /// sums.
 template <class Get>
-auto scratch_layout(const ContractionSpec& spec, const CpuTarget& target, Get get) {
+auto scratch_layout(const ContractionSpec& spec, const Machine& target, Get get) {
   const auto counters = static_cast<int64_t>(spec.row_extents.size() > 1 ? spec.row_extents.size() : 0);
   const auto panel = round_up(get(spec.rows_per_task) * (8 * counters), cache_line);
   const int64_t panel_row = spec.prepacked ? 0 : spec.tile.vectors * target.vector_bytes;

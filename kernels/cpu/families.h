@@ -3,6 +3,7 @@
 #include <span>
 
 #include "kernels/builder.h"
+#include "kernels/cpu/target.h"
 
 // Each family writes its kernel and says how much scratch memory that needs. Scratch layouts are templates
 // over these two readers of a spec's integers, so that the kernel and the planner share one formula.
@@ -31,11 +32,6 @@ int64_t scratch_of(const AttentionSpec& spec, const CpuTarget& target, AtPlannin
 int64_t scratch_of(const DepthwiseSpec& spec, const CpuTarget& target, AtPlanning get);
 int64_t scratch_of(const WinogradSpec& spec, const CpuTarget& target, AtPlanning get);
 inline int64_t scratch_of(const ScatterSpec&, const CpuTarget&, AtPlanning) { return 0; }
-
-Regs integers_of(Builder& b, const std::vector<Int>& values);
-
-/// The index of element number `position` in a row-major array.
-Regs unravel(Reg position, const Regs& extents);
 
 /// The index that follows `index` in row-major order.
 Regs next_index(Regs index, const Regs& extents);

@@ -27,23 +27,6 @@ int64_t scratch_of(const PeakSpec&, const CpuTarget& target, AtPlanning) {
 
 }  // namespace
 
-Regs integers_of(Builder& b, const std::vector<Int>& values) {
-  Regs regs;
-  for (const Int& value : values) regs.push_back(b.integer(value));
-  return regs;
-}
-
-Regs unravel(Reg position, const Regs& extents) {
-  Regs index(extents.size());
-  for (size_t axis = extents.size(); axis-- > 1;) {
-    const Reg rest = position / extents[axis];
-    index[axis] = position - rest * extents[axis];
-    position = rest;
-  }
-  if (!index.empty()) index[0] = position;
-  return index;
-}
-
 Regs next_index(Regs index, const Regs& extents) {
   Reg carry = index[0].builder->index(1);
   for (size_t axis = index.size(); axis-- > 0;) {

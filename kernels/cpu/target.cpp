@@ -11,10 +11,10 @@ namespace {
 
 constexpr std::string_view x86 = "x86_64-unknown-linux-gnu";
 constexpr CpuTarget targets[] = {
-    {"x86-64", x86, "x86-64", 16, 16, false, false},
-    {"x86-64-v3", x86, "x86-64-v3", 32, 16, true, true},
-    {"x86-64-v4", x86, "x86-64-v4", 64, 32, true, true},
-    {"neon", "aarch64-unknown-linux-gnu", "generic", 16, 32, true, true},
+    {{16, 16, false, false}, "x86-64", x86, "x86-64"},
+    {{32, 16, true, true}, "x86-64-v3", x86, "x86-64-v3"},
+    {{64, 32, true, true}, "x86-64-v4", x86, "x86-64-v4"},
+    {{16, 32, true, true}, "neon", "aarch64-unknown-linux-gnu", "generic"},
 };
 
 }  // namespace

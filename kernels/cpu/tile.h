@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "kernels/builder.h"
+#include "kernels/cpu/target.h"
 
 namespace jitney::kernels {
 
@@ -13,7 +14,7 @@ inline constexpr int depth_unroll = 4;
 /// for it.
 Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns);
 
-inline int64_t panel_width(const CpuTarget& target, DType sum, const Tile& tile) {
+inline int64_t panel_width(const Machine& target, DType sum, const Tile& tile) {
   return int64_t{tile.vectors} * target.lanes(sum);
 }
 

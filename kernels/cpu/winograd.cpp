@@ -59,7 +59,7 @@ struct ScratchLayout {
 };
 
 template <class Get>
-auto scratch_layout(const WinogradSpec& spec, const CpuTarget& target, Get get) {
+auto scratch_layout(const WinogradSpec& spec, const Machine& target, Get get) {
   const int64_t points = (spec.patch + 2) * (spec.patch + 2);
   const int64_t row_bytes = spec.tile.vectors * target.vector_bytes;
   ScratchLayout<decltype(get(Int{}))> layout;

@@ -1,0 +1,75 @@
+#include "jit/nvrtc/compiler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "jit/nvrtc/library.h"
+#include "jit/nvrtc/translate.h"
+#include "runtime/fail.h"
+
+namespace jitney::jit {
+namespace {
+
+void check(nvrtc::Result result, std::string_view detail = {}) {
+  if (result == 0) return;
+  fail(result == nvrtc::out_of_memory ? ErrorCode::out_of_memory : ErrorCode::internal,
+       "NVRTC failed with {}{}{}", nvrtc::library().GetErrorString(result), detail.empty() ? "" : ":\n",
+       detail);
+}
+
+std::string fetch(nvrtc::Program program, nvrtc::Result (*measure)(nvrtc::Program, size_t*),
+                  nvrtc::Result (*copy)(nvrtc::Program, char*)) {
+  size_t size = 0;
+  check(measure(program, &size));
+  std::string bytes(size, '\0');
+  check(copy(program, bytes.data()));
+  return bytes;
+}
+
+std::string without_terminator(std::string text) {
+  return text.erase(std::min(text.find('\0'), text.size()));
+}
+
+}  // namespace
+
+void expect_cuda_compiler(int architecture) {
+  const nvrtc::Library& api = nvrtc::library();
+  int count = 0;
+  check(api.GetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check(api.GetSupportedArchs(known.data()));
+  std::erase_if(known, [](int number) { return number < oldest_cuda_architecture; });
+  if (std::ranges::count(known, architecture) == 0) {
+    fail(ErrorCode::unsupported, "sm_{} is not supported: with NVRTC {}.{}, expected one of sm_{}",
+         architecture, api.version / 100, api.version % 100, fmt::join(known, ", sm_"));
+  }
+}
+
+CudaBinary compile_cuda(const std::string& source, int architecture) {
+  const nvrtc::Library& api = nvrtc::library();
+  const char* prelude = cuda_prelude().data();
+  nvrtc::Program program = nullptr;
+  check(api.CreateProgram(&program, source.c_str(), "kernel.cu", 1, &prelude, &prelude_name));
+  const std::unique_ptr<nvrtc::Program, decltype(api.DestroyProgram)> owner(&program, api.DestroyProgram);
+
+  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  // Generators write each FMA themselves. NVRTC would otherwise raise the process's stack limit.
+  std::vector options{target.c_str(),       "--std=c++17",       "--fmad=false", "--modify-stack-limit=false",
+                      "--disable-warnings", "--ptxas-options=-v"};
+  constexpr int first_with_a_cache = 1209;
+  if (api.version >= first_with_a_cache) options.push_back("--no-cache");
+  const nvrtc::Result result = api.CompileProgram(program, static_cast<int>(options.size()), options.data());
+  std::string log = without_terminator(fetch(program, api.GetProgramLogSize, api.GetProgramLog));
+  check(result, log);
+  return {fetch(program, api.GetCUBINSize, api.GetCUBIN),
+          without_terminator(fetch(program, api.GetPTXSize, api.GetPTX)), std::move(log)};
+}
+
+std::string cuda_compiler_identity(int architecture) {
+  return fmt::format("NVRTC {} sm_{}", nvrtc::library().version, architecture);
+}
+
+}  // namespace jitney::jit

@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <optional>
+
+#include "jit/graph/element_types.h"
+#include "jit/passes/passes.h"
+
+namespace jitney::jit {
+namespace {
+
+// A shallower product gains nothing, and is often no layer: positions times frequencies need their digits.
+constexpr int64_t least_rounded_depth = 8;
+
+/// The 16-bit type that holds the node's values exactly, as far as a cast shows.
+std::optional<DType> exact_half(const Ir& ir, NodeId id) {
+  const Node& base = ir[ir.base_of(id)];
+  const DType dtype =
+      base.is_map(ScalarOp::cast) && base.dtype() == f32 ? ir[base.inputs[0]].dtype() : base.dtype();
+  return is_half(dtype) ? std::optional(dtype) : std::nullopt;
+}
+
+/// The 16-bit type in which a GPU multiplies this node's operands, if any.
+std::optional<DType> operand_type(const Ir& ir, const Node& node) {
+  const auto* conv = node.as<prim::Conv>();
+  if ((conv == nullptr && !node.is<prim::MatMul>()) || !node.on_device() || node.is_static ||
+      node.dtype() != f32)
+    return std::nullopt;
+  const auto exact = exact_half(ir, node.inputs[0]);
+  if (exact && exact == exact_half(ir, node.inputs[1])) return exact;
+  const Node& right = ir[node.inputs[1]];
+  const int64_t depth =
+      conv != nullptr ? right.elements / right.shape()[0] : ir[node.inputs[0]].shape().back();
+  const Precision precision = conv != nullptr ? conv->precision : node.as<prim::MatMul>()->precision;
+  if (depth < least_rounded_depth || precision < Precision::f16) return std::nullopt;
+  return precision == Precision::f16 ? f16 : bf16;
+}
+
+/// The same views, of the narrow form of what is under them.
+NodeId narrowed(Ir& ir, NodeId id, DType half) {
+  std::vector<NodeId> views;
+  for (; ir[id].is<prim::View>(); id = ir[id].inputs[0]) views.push_back(id);
+  id = ir[id].dtype() == f32 && exact_half(ir, id) == half ? ir[id].inputs[0] : ir.cast(id, half);
+  for (size_t i = views.size(); i-- > 0;) {
+    const Node& node = ir[views[i]];
+    id = ir.view(id, node.shape(), node.as<prim::View>()->strides, node.as<prim::View>()->offset);
+  }
+  return id;
+}
+
+}  // namespace
+
+void narrow_products(Ir& ir, const runtime::Settings& settings) {
+  if (settings.cuda_architecture == 0) return;
+  // An activation that a product rounds is stored rounded for all its readers, which saves a kernel that
+  // would copy it. Outputs keep their digits.
+  const std::vector<int32_t> uses = ir.count_uses();
+  std::vector<std::optional<DType>> halves(uses.size());
+  std::vector<std::optional<DType>> stored_as(uses.size());
+  for (NodeId id = 0; id < ir.size(); ++id) {
+    if (uses[id] == 0 || !(halves[id] = operand_type(ir, ir[id]))) continue;
+    for (const NodeId input : ir[id].inputs) {
+      const NodeId base = ir.base_of(input);
+      if (ir[base].on_device() && !ir[base].is_static && !exact_half(ir, base)) stored_as[base] = halves[id];
+    }
+  }
+  for (const NodeId output : ir.outputs) stored_as[ir.base_of(output)].reset();
+
+  rewrite(ir, [&](NodeId id, NodeId original) {
+    if (const auto half = halves[original]) {
+      const Node& node = ir[id];
+      id = ir.intern(node.primitive, node.type,
+                     {narrowed(ir, node.inputs[0], *half), narrowed(ir, node.inputs[1], *half)});
+    }
+    const auto stored = stored_as[original];
+    return stored ? ir.cast(ir.cast(id, *stored), f32) : id;
+  });
+}
+
+}  // namespace jitney::jit

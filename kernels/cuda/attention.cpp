@@ -1,0 +1,245 @@
+// Each warp takes 16 queries through the keys, a tile at a time. It keeps each row's largest score so far,
+// and scales its sums down when that grows, so no score outlives its tile.
+#include <limits>
+#include <numbers>
+
+#include "kernels/cuda/families.h"
+#include "kernels/cuda/threads.h"
+#include "kernels/cuda/warp_product.h"
+#include "kernels/expression.h"
+#include "kernels/scalar.h"
+
+namespace jitney::kernels::cuda {
+namespace {
+
+constexpr int warps = 4;
+constexpr int warp_queries = 16;
+constexpr int block_queries = warps * warp_queries;
+/// The lanes that hold one row of a fragment.
+constexpr int quad = 4;
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+struct Layouts {
+  explicit Layouts(const AttentionSpec& spec) {
+    const DType dtype = spec.query.dtype;
+    const auto depth = static_cast<int>(round_up(spec.depth, 16));
+    const auto width = static_cast<int>(round_up(spec.value_size, 16));
+    // A tile of keys or of values has at most 8 KB, so that all fit the smallest shared memory.
+    const int64_t row_bytes = std::max(depth, width) * size_of(dtype);
+    const int keys = row_bytes <= 128 ? 64 : row_bytes <= 256 ? 32 : 16;
+    query = TileLayout::along_depth(dtype, block_queries, depth);
+    key = TileLayout::along_depth(dtype, keys, depth);
+    value = TileLayout::across_depth(dtype, keys, width);
+    if (spec.engine != Engine::half) weights = TileLayout::along_depth(f32, block_queries, keys);
+  }
+
+  int stage_bytes() const { return key.bytes() + value.bytes(); }
+
+  TileLayout query;
+  TileLayout key;
+  TileLayout value;
+  /// Only 16-bit weights can go from one product to the next in registers.
+  TileLayout weights;
+};
+
+/// What a lane carries from tile to tile. The first two are for each of its two rows; a total lacks the other
+/// lanes' parts.
+struct Running {
+  Regs largest;
+  Regs totals;
+  Regs sums;
+
+  static Running from(const Regs& all) {
+    return {{all[0], all[1]}, {all[2], all[3]}, {all.begin() + 4, all.end()}};
+  }
+  Regs list() const {
+    Regs all{largest[0], largest[1], totals[0], totals[1]};
+    all.insert(all.end(), sums.begin(), sums.end());
+    return all;
+  }
+};
+
+class AttentionWriter {
+ public:
+  AttentionWriter(Builder& b, const AttentionSpec& spec)
+      : b_(b),
+        spec_(spec),
+        layouts_(spec),
+        scoring_(b, spec.engine, f32, warp_queries, layouts_.key.rows),
+        combining_(b, spec.engine, f32, warp_queries, layouts_.value.columns),
+        queries_(b.size(spec.queries)),
+        keys_(b.size(spec.keys)),
+        warp_row_(quotient(thread_index(b), warp_size) * warp_queries) {
+    Regs extents = integers_of(b, spec.batch_extents);
+    extents.push_back(ceil_div(queries_, block_queries));
+    batch_ = unravel(block_index(b), extents);
+    first_query_ = batch_.back() * block_queries;
+    batch_.pop_back();
+  }
+
+  void write() {
+    const int tile_keys = layouts_.key.rows;
+    const SharedTile queries{layouts_.query, shared_memory(b_)};
+    fill(queries, spec_.query, spec_.fetches[0], {query_loop, first_query_, queries_},
+         {depth_loop, {}, b_.index(spec_.depth)});
+    fetch(b_.index(0));
+    const Reg lowest = b_.number({f32}, -infinity);
+    const Reg zero = b_.number({f32}, 0);
+    const Running start{{lowest, lowest}, {zero, zero}, combining_.zeros()};
+    const Reg tiles = ceil_div(keys_, tile_keys);
+    const Regs end = b_.loop(0, tiles, 1, start.list(), [&](Reg tile, const Regs& carried) {
+      await_tiles(b_, 0);
+      b_.when(tile + 1 < tiles, [&] { fetch(tile + 1); });
+      const auto [keys, values] = stage(tile);
+      Regs scores =
+          scoring_.multiply(scoring_.zeros(), queries.from(warp_row_, 0), keys, true, queries.columns);
+      adjust(scores, tile * tile_keys);
+      Running running = Running::from(carried);
+      for (const int half : {0, 1}) weigh(scores, half, running);
+      running.sums = combine(running.sums, scores, values);
+      return running.list();
+    });
+    finish(Running::from(end));
+  }
+
+ private:
+  /// Counted from the first loop behind the batch.
+  enum Loop : uint8_t { query_loop, key_loop, depth_loop, value_loop };
+  struct Range {
+    Loop loop;
+    Reg first;
+    Reg end;
+  };
+
+  Regs counters(std::initializer_list<std::pair<Loop, Reg>> given) const {
+    Regs all = batch_;
+    all.resize(batch_.size() + 4);
+    for (const auto& [loop, counter] : given) all[batch_.size() + loop] = counter;
+    return all;
+  }
+
+  void fill(const SharedTile& tile, const Access& access, Fetch fetch, const Range& rows,
+            const Range& columns) {
+    fill_tile(tile, fetch, warps * warp_size, fetch == Fetch::copies, [&](Reg row, Reg column) {
+      row = rows.first + row;
+      return Source{b_.buffer(access.buffer),
+                    dot(b_, access.steps, counters({{rows.loop, row}, {columns.loop, column}})),
+                    (row < rows.end) & (column < columns.end)};
+    });
+  }
+
+  std::pair<SharedTile, SharedTile> stage(Reg tile) {
+    const Reg start =
+        b_.offset(shared_memory(b_), remainder(tile, 2) * layouts_.stage_bytes() + layouts_.query.bytes());
+    return {{layouts_.key, start}, {layouts_.value, b_.offset(start, layouts_.key.bytes())}};
+  }
+
+  void fetch(Reg tile) {
+    const auto [keys, values] = stage(tile);
+    const Range rows{key_loop, tile * keys.rows, keys_};
+    fill(keys, spec_.key, spec_.fetches[1], rows, {depth_loop, {}, b_.index(spec_.depth)});
+    fill(values, spec_.value, spec_.fetches[2], rows, {value_loop, {}, b_.index(spec_.value_size)});
+    commit_copies(b_);
+  }
+
+  Reg query_at(int row) { return first_query_ + warp_row_ + scoring_.lane_row() + row; }
+
+  /// Applies the scale, the mask and whatever else comes before the softmax.
+  void adjust(Regs& scores, Reg first_key) {
+    scoring_.for_pairs([&](int index, int row, int column) {
+      for (const int side : {0, 1}) {
+        const Reg key = first_key + scoring_.lane_column() + (column + side);
+        const Point point{counters(
+            {{query_loop, at_most(query_at(row), queries_ - 1)}, {key_loop, at_most(key, keys_ - 1)}})};
+        TermWriter writer(b_, spec_.scores, point, with_anchor(spec_.scores, scores[index + side]));
+        scores[index + side] =
+            select(key < keys_, writer.value(static_cast<int>(spec_.scores.terms.size()) - 1), -infinity);
+      }
+    });
+  }
+
+  /// Turns one of the lane's rows from scores into weights. A NaN needs no care in the maximum, since it
+  /// reaches the total.
+  void weigh(Regs& scores, int half, Running& running) {
+    const auto for_row = [&](const WarpProduct& product, Regs& values,
+                             const std::function<void(Reg&)>& visit) {
+      product.for_pairs([&](int index, int row, int) {
+        if (row == 8 * half) std::ranges::for_each(std::span(values).subspan(index, 2), visit);
+      });
+    };
+    const Reg before = running.largest[half];
+    Reg largest = before;
+    for_row(scoring_, scores, [&](Reg& score) { largest = at_least(largest, score); });
+    running.largest[half] = largest =
+        combine_lanes(largest, quad, [](Reg x, Reg y) { return at_least(x, y); });
+    // So that tiles which are masked out, before any that is not, give 0 and not NaN.
+    const Reg shift = select(equal(largest, -infinity), 0.0, largest);
+    const auto weight_of = [&](Reg score) {
+      return b_.call("fast_exp2", {f32}, {(score - shift) * std::numbers::log2e});
+    };
+    const Reg decay = weight_of(before);
+    Reg total = running.totals[half] * decay;
+    for_row(scoring_, scores, [&](Reg& score) {
+      score = weight_of(score);
+      total = total + score;
+    });
+    running.totals[half] = total;
+    for_row(combining_, running.sums, [&](Reg& sum) { sum = sum * decay; });
+  }
+
+  Regs combine(const Regs& sums, const Regs& weights, const SharedTile& values) {
+    if (spec_.engine == Engine::half) return combining_.multiply_sums(sums, weights, values);
+    const Reg start = b_.offset(shared_memory(b_), layouts_.query.bytes() + 2 * layouts_.stage_bytes());
+    const SharedTile own = SharedTile{layouts_.weights, start}.from(warp_row_, 0);
+    scoring_.store(weights, own);
+    b_.intrinsic("warp_barrier");
+    return combining_.multiply(sums, own, values, false, values.rows);
+  }
+
+  void finish(const Running& running) {
+    Regs scales;
+    for (Reg part : running.totals)
+      scales.push_back(1.0 / combine_lanes(part, quad, [](Reg x, Reg y) { return x + y; }));
+    combining_.for_pairs([&](int index, int row, int column) {
+      const Reg scale = scales[row / 8];
+      for (int side = 0; side < 2; side += spec_.lanes) {
+        const Reg sum = running.sums[index + side];
+        Reg result = (spec_.lanes == 1 ? sum : pair_of(sum, running.sums[index + 1])) * scale;
+        // The total is at least 1, unless it is NaN or every key is masked out.
+        if (spec_.zeroes_nan) result = select(scale < infinity, result, 0.0);
+        const Reg place = combining_.lane_column() + (column + side);
+        const Reg wanted = (query_at(row) < queries_) & (place < spec_.value_size);
+        const Point point{counters({{query_loop, query_at(row)}, {value_loop, place}}),
+                          static_cast<int>(batch_.size()) + value_loop, spec_.lanes,
+                          b_.splat(wanted, spec_.lanes)};
+        store_at(b_, spec_.result, point, cast(result, spec_.result.dtype));
+      }
+    });
+  }
+
+  Builder& b_;
+  const AttentionSpec& spec_;
+  Layouts layouts_;
+  WarpProduct scoring_;
+  WarpProduct combining_;
+  Reg queries_;
+  Reg keys_;
+  Reg warp_row_;
+  Regs batch_;
+  Reg first_query_;
+};
+
+}  // namespace
+
+void write_kernel(Builder& b, const AttentionSpec& spec) { AttentionWriter(b, spec).write(); }
+
+BlockSize block_of(const AttentionSpec& spec) {
+  const Layouts layouts(spec);
+  return {warps * warp_size, layouts.query.bytes() + 2 * layouts.stage_bytes() + layouts.weights.bytes()};
+}
+
+int64_t count_blocks(const AttentionSpec& spec, Integers get) {
+  return get.product(spec.batch_extents) * ceil_div(get(spec.queries), block_queries);
+}
+
+}  // namespace jitney::kernels::cuda

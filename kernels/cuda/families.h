@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/builder.h"
+#include "kernels/cuda/spec.h"
+
+// Each family writes its kernel, and says how it is launched.
+namespace jitney::kernels::cuda {
+
+/// The size of a block, which the spec alone decides.
+struct BlockSize {
+  int threads = 0;
+  int shared_bytes = 0;
+};
+
+/// For kernels whose threads do not work together: enough to fill a multiprocessor with a few blocks.
+inline constexpr BlockSize plain_block{256};
+
+/// A step's launch integers.
+struct Integers {
+  std::span<const int64_t> values;
+
+  int64_t operator()(const Int& value) const { return value.is_baked() ? value.value : values[value.slot]; }
+  int64_t product(std::span<const Int> factors) const {
+    int64_t result = 1;
+    for (const Int& factor : factors) result *= (*this)(factor);
+    return result;
+  }
+};
+
+#define JITNEY_FAMILY(FamilySpec)                        \
+  void write_kernel(Builder& b, const FamilySpec& spec); \
+  BlockSize block_of(const FamilySpec& spec);            \
+  int64_t count_blocks(const FamilySpec& spec, Integers get);
+JITNEY_FAMILY(LoopsSpec)
+JITNEY_FAMILY(ProductSpec)
+JITNEY_FAMILY(AttentionSpec)
+JITNEY_FAMILY(DepthwiseSpec)
+JITNEY_FAMILY(ScatterSpec)
+JITNEY_FAMILY(SortSpec)
+#undef JITNEY_FAMILY
+
+}  // namespace jitney::kernels::cuda

@@ -1,0 +1,78 @@
+#include "kernels/cuda/generate.h"
+
+#include <fmt/core.h>
+
+#include "kernels/cuda/families.h"
+#include "kernels/encoding.h"
+#include "runtime/fail.h"
+
+namespace jitney::kernels::cuda {
+namespace {
+
+std::string_view name(Engine engine, DType operands) {
+  return engine == Engine::tf32 ? "tf32" : to_string(operands);
+}
+
+std::string name(const LoopsSpec& spec) {
+  const bool scans = spec.expression.terms.back().kind == TermKind::scan;
+  return (scans                                        ? "scan"
+          : spec.parallel_loops == spec.extents.size() ? "map"
+                                                       : "row") +
+         name_ops(spec.expression);
+}
+std::string name(const ProductSpec& spec) {
+  return fmt::format("{}_{}_{}x{}{}", spec.depth_extents.size() > 1 ? "convolution" : "product",
+                     name(spec.engine, spec.left.dtype), spec.tile.rows, spec.tile.columns,
+                     name_ops(spec.epilogue));
+}
+std::string name(const AttentionSpec& spec) {
+  return fmt::format("attention_{}_{}", name(spec.engine, spec.query.dtype), spec.depth);
+}
+std::string name(const DepthwiseSpec& spec) {
+  return fmt::format("depthwise_{}x{}{}", spec.window[0], spec.window[1], name_ops(spec.image.epilogue));
+}
+std::string name(const ScatterSpec& spec) { return fmt::format("scatter_{}", info(spec.op).name); }
+std::string name(const SortSpec& spec) {
+  return spec.capacity == 0 ? "sort_merge" : fmt::format("sort_{}", spec.capacity);
+}
+
+BlockSize block_of(const Spec& spec) {
+  return std::visit([](const auto& family) { return cuda::block_of(family); }, spec.family);
+}
+
+}  // namespace
+
+Program generate(const Spec& spec) {
+  const Machine machine{
+      .has_fma = true, .converts_f16 = true, .is_gpu = true, .index = spec.is_wide ? i64 : i32};
+  Builder b(describe(spec), machine, spec.buffers, spec.integers);
+  std::visit([&](const auto& family) { write_kernel(b, family); }, spec.family);
+  Program program = b.finish();
+  program.threads = block_of(spec).threads;
+  return program;
+}
+
+runtime::Grid grid_of(const Spec& spec, std::span<const int64_t> integers) {
+  const auto [threads, shared_bytes] = block_of(spec);
+  ensure(shared_bytes <= most_shared_bytes, "a kernel's tiles fit shared memory");
+  const int64_t blocks =
+      std::visit([&](const auto& family) { return count_blocks(family, {integers}); }, spec.family);
+  if (blocks > INT32_MAX) {
+    fail(ErrorCode::unsupported, "kernel {} would need {} blocks, and a GPU launches at most {}",
+         describe(spec), blocks, INT32_MAX);
+  }
+  return {blocks, threads, shared_bytes};
+}
+
+std::string encode(const Spec& spec) {
+  std::string bytes;
+  put(bytes, spec);
+  return bytes;
+}
+
+std::string describe(const Spec& spec) {
+  // With the prefix, no name is one of the math library's or the prelude's.
+  return "cuda_" + std::visit([](const auto& family) { return name(family); }, spec.family);
+}
+
+}  // namespace jitney::kernels::cuda

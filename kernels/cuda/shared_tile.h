@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+
+#include "kernels/builder.h"
+#include "kernels/cuda/spec.h"
+
+namespace jitney::kernels::cuda {
+
+/// The shape of a row-major matrix in shared memory.
+struct TileLayout {
+  DType dtype = f32;
+  int rows = 0;
+  int columns = 0;
+  /// Elements from one row to the next. The gap puts the rows that a warp reads at once into different banks.
+  int pitch = 0;
+
+  /// For an operand whose rows lie along the depth of a product, and for any other matrix.
+  static TileLayout along_depth(DType dtype, int rows, int depth) {
+    return {dtype, rows, depth, depth + copy_bytes / static_cast<int>(size_of(dtype))};
+  }
+  static TileLayout across_depth(DType dtype, int rows, int columns) {
+    return {dtype, rows, columns, columns + 8};
+  }
+
+  int bytes() const { return rows * pitch * static_cast<int>(size_of(dtype)); }
+};
+
+struct SharedTile : TileLayout {
+  Reg start;
+
+  Reg at(const Arg& row, const Arg& column) const;
+  /// The same matrix, counted from one of its elements.
+  SharedTile from(const Arg& row, const Arg& column) const { return {*this, at(row, column)}; }
+};
+
+/// Where an element of a tile comes from. Unless it is `valid` it is zero, and its address is not read.
+struct Source {
+  Reg buffer;
+  Reg element;
+  Reg valid;
+};
+
+/// The block's threads start to fill a tile. Copies have landed after `await_copies` and a barrier. If
+/// `is_unrolled`, what a thread's sources do not change from tile to tile stays in registers.
+void fill_tile(const SharedTile& tile, Fetch fetch, int threads, bool is_unrolled,
+               const std::function<Source(Reg row, Reg column)>& source);
+
+inline void commit_copies(Builder& b) { b.intrinsic("commit_copies"); }
+/// Waits for all but the newest `pending` groups of copies, and for the block's other threads.
+void await_tiles(Builder& b, int pending);
+
+/// The counters times the steps. Loops without a counter are left out.
+Reg dot(Builder& b, const std::vector<Int>& steps, const Regs& counters);
+
+}  // namespace jitney::kernels::cuda

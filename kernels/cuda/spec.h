@@ -1,0 +1,179 @@
+#pragma once
+
+#include "kernels/spec.h"
+
+// The GPU's kernel families. Expressions and accesses are the CPU's; the schedules are their own. A thread's
+// vector has `lanes` elements, which divides the extent of the loop that they lie along.
+namespace jitney::kernels::cuda {
+
+inline constexpr int warp_size = 32;
+/// What one asynchronous copy moves.
+inline constexpr int copy_bytes = 16;
+
+/// Maps, rows and scans. The loops are the parallel ones, then the reduced ones.
+struct LoopsSpec {
+  std::vector<Int> extents;
+  int32_t parallel_loops = 0;
+  int32_t lanes = 1;
+  /// Whether the lanes, and neighbouring threads, lie along the last reduced loop and not the last parallel
+  /// one.
+  bool lanes_are_reduced = false;
+  /// The threads that share a row: a power of two.
+  int32_t group = 1;
+  /// How many vectors of its row a thread holds in registers. With 0, each pass reads the row again.
+  int32_t pieces = 0;
+  /// Whether a thread adds up so many f32 terms that it has to do so in f64.
+  bool widens_sums = false;
+  Expression expression;
+  Access result;
+
+  auto fields() const {
+    return std::tie(extents, parallel_loops, lanes, lanes_are_reduced, group, pieces, widens_sums, expression,
+                    result);
+  }
+};
+
+/// What multiplies: ordinary instructions, or tensor cores on rounded f32 or on 16-bit operands.
+enum class Engine : uint8_t { scalar, tf32, half };
+
+/// How a tile of an operand gets into shared memory: in asynchronous copies of 16 bytes along its rows, or
+/// element by element with neighbouring threads along its rows or along its columns.
+enum class Fetch : uint8_t { copies, along_rows, along_columns };
+
+/// What one block computes, and how its warps divide that.
+struct ProductTile {
+  int32_t rows = 0;
+  int32_t columns = 0;
+  /// Of one stage of the pipeline.
+  int32_t depth = 0;
+  int32_t stages = 0;
+  int32_t row_warps = 1;
+  int32_t column_warps = 1;
+  int32_t depth_warps = 1;
+
+  auto fields() const { return std::tie(rows, columns, depth, stages, row_warps, column_warps, depth_warps); }
+};
+
+/// An operand is zero except where `offset` plus the counters times `steps` is from 0 to `size` - 1.
+struct Guard {
+  Int offset;
+  std::vector<Int> steps;
+  Int size;
+
+  auto fields() const { return std::tie(offset, steps, size); }
+};
+
+/// Matrix products, and convolutions over a view of their windows. The loops are the batch loops, the row
+/// loops, the column loop and the depth loops. `right` has one step for the whole depth, in the last place.
+struct ProductSpec {
+  DType dtype = f32;
+  Engine engine = Engine::scalar;
+  ProductTile tile;
+  std::vector<Int> batch_extents;
+  std::vector<Int> row_extents;
+  Int columns;
+  std::vector<Int> depth_extents;
+  Access left;
+  std::vector<Guard> guards;
+  Fetch left_fetch = Fetch::copies;
+  Access right;
+  /// Whether a row of the right tile is a column of the product.
+  bool right_is_transposed = false;
+  Fetch right_fetch = Fetch::copies;
+  int32_t lanes = 1;
+  Expression epilogue;
+  Access result;
+
+  auto fields() const {
+    return std::tie(dtype, engine, tile, batch_extents, row_extents, columns, depth_extents, left, guards,
+                    left_fetch, right, right_is_transposed, right_fetch, lanes, epilogue, result);
+  }
+};
+
+/// softmax(scores(query x key)) x value, a tile of keys at a time. The loops are the batch loops, then query,
+/// key, depth and value.
+struct AttentionSpec {
+  Engine engine = Engine::scalar;
+  std::vector<Int> batch_extents;
+  Int queries;
+  Int keys;
+  int32_t depth = 0;
+  int32_t value_size = 0;
+  Access query;
+  Access key;
+  Access value;
+  /// For those three.
+  std::array<Fetch, 3> fetches{};
+  Expression scores;
+  /// Whether a row whose softmax is NaN gives 0.
+  bool zeroes_nan = false;
+  int32_t lanes = 1;
+  /// f32, f16 or bf16.
+  Access result;
+
+  auto fields() const {
+    return std::tie(engine, batch_extents, queries, keys, depth, value_size, query, key, value, fetches,
+                    scores, zeroes_nan, lanes, result);
+  }
+};
+
+/// The largest depth and value size whose tiles fit registers and shared memory.
+inline constexpr int widest_head = 128;
+
+/// One filter for each channel, laid out as [y][x][channel]. A thread makes a vector of one pixel's channels.
+struct DepthwiseSpec {
+  ImageSpec image;
+  Int images;
+  int32_t lanes = 1;
+  /// Along y and x.
+  std::array<int32_t, 2> window{};
+  std::array<Int, 2> strides;
+  std::array<Int, 2> dilations;
+
+  auto fields() const { return std::tie(image, images, lanes, window, strides, dilations); }
+};
+
+/// Combines rows of buffer 1 into those rows of buffer 2 that buffer 0 lists. If `is_sorted`, buffer 3 has
+/// the positions of that list in stable order, and a thread makes all the updates of one element. Otherwise a
+/// thread makes all those of one column.
+struct ScatterSpec {
+  DType dtype = f32;
+  /// `select` replaces.
+  ScalarOp op = ScalarOp::select;
+  bool is_sorted = false;
+  Int rows;
+  Int width;
+
+  auto fields() const { return std::tie(dtype, op, is_sorted, rows, width); }
+};
+
+/// One pass of a stable sort of the rows of buffer 0. It writes runs of positions to buffer 1, of each run
+/// the first `count` alone. The first pass sorts runs of `capacity`; a later one merges pairs of buffer 2's
+/// runs.
+struct SortSpec {
+  /// u32 or u64.
+  DType dtype = u32;
+  /// 0 for a merge.
+  int32_t capacity = 0;
+  /// Of the runs to merge: a power of two.
+  Int run;
+  Int rows;
+  Int length;
+  Int count;
+  /// The distance between the rows of buffer 1.
+  Int pitch;
+
+  auto fields() const { return std::tie(dtype, capacity, run, rows, length, count, pitch); }
+};
+
+struct Spec {
+  std::variant<LoopsSpec, ProductSpec, AttentionSpec, DepthwiseSpec, ScatterSpec, SortSpec> family;
+  int32_t buffers = 0;
+  int32_t integers = 0;
+  /// Whether some count or offset needs more than 32 bits.
+  bool is_wide = false;
+
+  auto fields() const { return std::tie(family, buffers, integers, is_wide); }
+};
+
+}  // namespace jitney::kernels::cuda

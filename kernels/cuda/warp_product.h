@@ -1,0 +1,57 @@
+#pragma once
+
+#include "kernels/cuda/shared_tile.h"
+
+namespace jitney::kernels::cuda {
+
+/// A warp's part of a product of tiles in shared memory.
+///
+/// Whatever the engine, the sums lie as in the tensor cores' fragments of 16 by 8: lane 4g + t has columns 2t
+/// and 2t + 1 of rows g and g + 8.
+class WarpProduct {
+ public:
+  /// `rows` and `columns` are multiples of 16.
+  WarpProduct(Builder& b, Engine engine, DType dtype, int rows, int columns);
+
+  Regs zeros() const;
+  /// Calls `visit` for each pair of neighbouring sums: their position among the sums, and their row and first
+  /// column, to which the lane adds `lane_row` and `lane_column`.
+  void for_pairs(const std::function<void(int index, int row, int column)>& visit) const;
+  Reg lane_row() const { return g_; }
+  Reg lane_column() const { return t_ * 2; }
+  /// Writes values that lie as the sums do into a tile.
+  void store(const Regs& sums, const SharedTile& tile) const;
+
+  /// sums + left x right. The tiles start at the warp's corner. If `is_transposed`, a row of `right` is a
+  /// column of the product.
+  Regs multiply(Regs sums, const SharedTile& left, const SharedTile& right, bool is_transposed,
+                int depth) const;
+  /// For 16 rows of 16-bit operands, where the left one is still the sums of another product.
+  Regs multiply_sums(Regs sums, const Regs& left, const SharedTile& right) const;
+
+ private:
+  int index_of(int row, int column) const {
+    return (row / 16 * (columns_ / 8) + column / 8) * 4 + row % 16 / 8 * 2;
+  }
+  Regs multiply_scalars(const Regs& sums, const SharedTile& left, const SharedTile& right, bool is_transposed,
+                        int depth) const;
+  /// The fragments of all the warp's rows, four words for every 16; and of its columns, two for every 8.
+  Regs left_fragments(const SharedTile& left, int k) const;
+  Regs right_fragments(const SharedTile& right, bool is_transposed, int k) const;
+  Reg load_tf32(const SharedTile& corner, int row, int column) const;
+  void multiply_fragments(Regs& sums, const Regs& left, const Regs& right, DType operands) const;
+
+  Builder& b_;
+  Engine engine_;
+  DType dtype_;
+  int rows_;
+  int columns_;
+  Reg lane_;
+  Reg g_;
+  Reg t_;
+};
+
+/// The two scalars as one vector.
+Reg pair_of(Reg first, Reg second);
+
+}  // namespace jitney::kernels::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/spec.h"
+
+namespace jitney::kernels {
+
+/// How an expression with reductions divides into passes over the reduced loops.
+struct RowPasses {
+  /// The reduced loops are those numbered from `first_reduced` up to `end_reduced`.
+  RowPasses(const Expression& expression, size_t first_reduced, size_t end_reduced, bool keeps_rows);
+
+  size_t first_reduced;
+  /// For each term: whether it changes along the row, and after how many passes it can be had.
+  std::vector<bool> varies;
+  std::vector<int> ready_after;
+  /// For each term, the pass that leaves it in scratch memory for later ones (or -1), and at which byte
+  /// for each lane.
+  std::vector<int> kept_by;
+  std::vector<int64_t> kept_at;
+  int64_t kept_bytes_per_lane = 0;
+  int reducing_passes = 0;
+};
+
+}  // namespace jitney::kernels
