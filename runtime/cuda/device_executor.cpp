@@ -90,8 +90,9 @@ class Execution {
     const std::vector<Run>& runs = plan_.device->runs();
     DeviceWorkspace::Replays& replays = workspace_.replays_of(loaded_);
     const bool is_timed = !call_.step_seconds.empty();
+    if (!is_timed) ++replays.calls;
     // The first call lets libraries set themselves up. A capture that fails is tried ever more rarely.
-    const bool captures = !is_timed && ++replays.calls > 1 && std::has_single_bit<uint64_t>(replays.calls);
+    const bool captures = !is_timed && replays.calls > 1 && std::has_single_bit<uint64_t>(replays.calls);
     replays.graphs.resize(runs.size());
     for (size_t index = 0; index < runs.size(); ++index) {
       const Run& run = runs[index];
