@@ -6,7 +6,7 @@ set(jar ${PROJECT_BINARY_DIR}/jitney.jar)
 
 add_executable(jitney_write_java_ops write_ops.cpp)
 target_link_libraries(jitney_write_java_ops PRIVATE jitney::jitney fmt::fmt)
-set_source_files_properties(write_ops.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(write_ops.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 set(ops ${here}/generated/dev/jitney/Ops.java)
 file(MAKE_DIRECTORY ${here}/generated/dev/jitney)
 # Left untouched if it is the same, so that a change to the library compiles no Java.
