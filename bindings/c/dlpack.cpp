@@ -25,6 +25,7 @@ struct Layout {
 };
 
 constexpr int32_t cpu_device = 1;
+constexpr int32_t cuda_device = 2;
 constexpr int32_t pinned_cuda_host_device = 3;
 constexpr uint64_t read_only_flag = 1;
 constexpr uint64_t byte_for_each_element_flag = 4;
@@ -91,8 +92,10 @@ char* gather_elements(char* target, const char* source, const Shape& shape, cons
 }
 
 Tensor import_layout(const Layout& layout, uint64_t flags, const std::shared_ptr<void>& owner) {
-  if (layout.device_type != cpu_device && layout.device_type != pinned_cuda_host_device) {
-    unsupported(fmt::format("the tensor is on a device of type {}, not in main memory", layout.device_type));
+  const bool is_on_gpu = layout.device_type == cuda_device;
+  if (!is_on_gpu && layout.device_type != cpu_device && layout.device_type != pinned_cuda_host_device) {
+    unsupported(fmt::format("the tensor is on a device of type {}, not in main memory or CUDA's",
+                            layout.device_type));
   }
   if (layout.rank < 0) refuse("DLPack: the number of axes is {}", layout.rank);
   const DType dtype = decode(layout.encoding, flags);
@@ -105,6 +108,10 @@ Tensor import_layout(const Layout& layout, uint64_t flags, const std::shared_ptr
   bool can_share = reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     can_share = can_share && (shape[axis] == 1 || strides[axis] == dense[axis]);
+  }
+  if (is_on_gpu) {
+    if (!can_share) unsupported("a tensor on a GPU must be contiguous and aligned");
+    return Tensor::device_view(dtype, data, shape, layout.device_id, owner);
   }
   if (can_share) {
     return flags & read_only_flag ? Tensor::view(dtype, static_cast<const void*>(data), shape, owner)
@@ -136,7 +143,8 @@ Managed* share(const Tensor& tensor, Managed managed) {
   shared->managed.context = shared;
   shared->managed.deleter = [](Managed* self) { delete static_cast<Shared*>(self->context); };
   shared->managed.layout = {.data = shared->tensor.raw(),
-                            .device_type = cpu_device,
+                            .device_type = tensor.device() ? cuda_device : cpu_device,
+                            .device_id = tensor.device().value_or(0),
                             .rank = static_cast<int32_t>(tensor.shape().size()),
                             .encoding = encodings[static_cast<size_t>(tensor.dtype())],
                             .shape = shared->tensor.shape().begin(),

@@ -19,6 +19,14 @@ RunOptions limits_of(const jitney_limits* limits) {
   return options;
 }
 
+RunOptions run_options_of(const jitney_run_options* given) {
+  if (given == nullptr) return {};
+  RunOptions options = limits_of(&given->limits);
+  if (given->stream) options.stream = given->stream;
+  options.device_outputs = given->device_outputs != 0;
+  return options;
+}
+
 jitney_declaration describe(const std::vector<TensorInfo>& infos, size_t index, const char* what) {
   const TensorInfo& info = infos[checked_index(index, infos.size(), what)];
   const auto number = [](std::optional<DType> dtype) {
@@ -118,8 +126,14 @@ int64_t jitney_now() { return std::chrono::nanoseconds(Clock::now().time_since_e
 
 jitney_status jitney_run(const jitney_graph* graph, const jitney_tensor_list* inputs,
                          const jitney_limits* limits, jitney_tensor_list** outputs) {
+  const jitney_run_options options{limits ? *limits : jitney_limits{}};
+  return jitney_run_with(graph, inputs, &options, outputs);
+}
+
+jitney_status jitney_run_with(const jitney_graph* graph, const jitney_tensor_list* inputs,
+                              const jitney_run_options* options, jitney_tensor_list** outputs) {
   return give(outputs, [&] {
-    const Outputs results = run(open(graph), open(inputs).inputs(), limits_of(limits));
+    const Outputs results = run(open(graph), open(inputs).inputs(), run_options_of(options));
     TensorList list;
     for (size_t i = 0; i < results.size(); ++i) {
       list.add(i < results.names().size() ? results.names()[i] : std::to_string(i), results.values()[i]);
@@ -130,8 +144,15 @@ jitney_status jitney_run(const jitney_graph* graph, const jitney_tensor_list* in
 
 jitney_status jitney_run_into(const jitney_graph* graph, const jitney_tensor_list* inputs,
                               const jitney_tensor_list* outputs, const jitney_limits* limits) {
-  return guarded(
-      [&] { run_into(open(graph), std::span(open(inputs).named), open(outputs).plain, limits_of(limits)); });
+  const jitney_run_options options{limits ? *limits : jitney_limits{}};
+  return jitney_run_into_with(graph, inputs, outputs, &options);
+}
+
+jitney_status jitney_run_into_with(const jitney_graph* graph, const jitney_tensor_list* inputs,
+                                   const jitney_tensor_list* outputs, const jitney_run_options* options) {
+  return guarded([&] {
+    run_into(open(graph), std::span(open(inputs).named), open(outputs).plain, run_options_of(options));
+  });
 }
 
 jitney_status jitney_prepare(const jitney_graph* graph, const jitney_tensor_list* examples, int32_t threads,

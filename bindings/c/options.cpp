@@ -69,6 +69,8 @@ const std::vector<Field>& fields() {
       {"tune_seconds", "number", assign<&Options::tune_seconds>},
       {"tuning_file", "text", assign<&Options::tuning_file>},
       {"precision", "text", assign<&Options::precision>},
+      {"device", "integer", assign<&Options::device>},
+      {"emit_dir", "text", assign<&Options::emit_dir>},
       {"specialize", "choice", assign<&Options::specialize>, {"automatic", "exact"}},
       {"strict", "choice", assign<&Options::strict>, {"off", "no_compile", "no_trace"}},
       {"max_plans", "integer", assign<&Options::max_plans>},

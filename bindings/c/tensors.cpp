@@ -71,6 +71,31 @@ jitney_status jitney_tensor_view(jitney_dtype dtype, const int64_t* shape, size_
   });
 }
 
+jitney_status jitney_tensor_device_view(jitney_dtype dtype, const int64_t* shape, size_t rank, void* address,
+                                        size_t bytes, int32_t device, void* owner, jitney_release_fn release,
+                                        jitney_tensor** tensor) {
+  return guarded([&] {
+    const auto keeper = std::make_shared<std::shared_ptr<void>>(adopt(owner, release));
+    jitney_tensor*& result = required(tensor, "tensor");
+    const TensorType type = type_of_bytes(dtype, shape, rank, bytes);
+    result = new jitney_tensor(Tensor::device_view(type.dtype, address, type.shape, device, keeper));
+  });
+}
+
+jitney_status jitney_tensor_to(const jitney_tensor* source, int32_t device, jitney_tensor** tensor) {
+  return give(tensor, [&] {
+    return device == JITNEY_HOST ? open(source).to_host() : open(source).to_device(device);
+  });
+}
+
+jitney_status jitney_tensor_device(const jitney_tensor* tensor, int32_t* device, void** address) {
+  return guarded([&] {
+    const Tensor& source = open(tensor);
+    required(device, "device") = source.device().value_or(JITNEY_HOST);
+    if (address) *address = source.dtype() < DType::string ? const_cast<void*>(source.raw()) : nullptr;
+  });
+}
+
 jitney_status jitney_tensor_strings(const int64_t* shape, size_t rank, const char* const* strings,
                                     const size_t* lengths, size_t count, jitney_tensor** tensor) {
   return give(tensor, [&] {
@@ -109,13 +134,14 @@ jitney_status jitney_tensor_describe(const jitney_tensor* tensor, jitney_tensor_
   return guarded([&] {
     const Tensor& source = open(tensor);
     const bool has_numbers = source.dtype() < DType::string;
-    required(info, "info") = {.dtype = static_cast<jitney_dtype>(source.dtype()),
-                              .writable = has_numbers && source.writable(),
-                              .rank = source.shape().size(),
-                              .shape = source.shape().begin(),
-                              .elements = source.elements(),
-                              .data = has_numbers ? const_cast<void*>(source.raw()) : nullptr,
-                              .bytes = has_numbers ? static_cast<size_t>(source.bytes()) : 0};
+    required(info, "info") = {
+        .dtype = static_cast<jitney_dtype>(source.dtype()),
+        .writable = has_numbers && source.writable(),
+        .rank = source.shape().size(),
+        .shape = source.shape().begin(),
+        .elements = source.elements(),
+        .data = has_numbers && !source.device() ? const_cast<void*>(source.raw()) : nullptr,
+        .bytes = has_numbers ? static_cast<size_t>(source.bytes()) : 0};
   });
 }
 

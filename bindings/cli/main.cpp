@@ -128,6 +128,8 @@ class Program {
     add_list(command, "--targets,--target", options_.targets, "LIST",
              "In order of preference, such as onednn,cpu or cpu:x86-64-v3")
         .delimiter(',');
+    command.add_option("--device", options_.device, "The number of the GPU for the target cuda")
+        ->type_name("N");
     using Triple = std::tuple<std::string, std::string, std::string>;
     const auto set_pins = [this](const std::vector<Triple>& pins) {
       for (const auto& [first, last, target] : pins) options_.pins.push_back({first, last, target});

@@ -160,7 +160,7 @@ typedef struct jitney_tensor_info {
   size_t rank;
   const int64_t* shape;
   int64_t elements;
-  void* data; /* null, with no bytes, for strings and containers */
+  void* data; /* null on a GPU; null, with no bytes, for strings and containers */
   size_t bytes;
 } jitney_tensor_info;
 
@@ -170,6 +170,19 @@ JITNEY_API jitney_status jitney_tensor_string_at(const jitney_tensor* tensor, in
                                                  const char** string, size_t* length);
 /* The items of a sequence, or the keys and the values of a map. Empty for anything else. */
 JITNEY_API jitney_status jitney_tensor_items(const jitney_tensor* tensor, jitney_tensor_list** items);
+
+/* In place of a GPU's number. */
+enum { JITNEY_HOST = -1 };
+
+/* Borrows memory of a GPU, as jitney_tensor_view does the host's. */
+JITNEY_API jitney_status jitney_tensor_device_view(jitney_dtype dtype, const int64_t* shape, size_t rank,
+                                                   void* address, size_t bytes, int32_t device, void* owner,
+                                                   jitney_release_fn release, jitney_tensor** tensor);
+/* The same elements if they are on that GPU, or the host, already; otherwise a copy. */
+JITNEY_API jitney_status jitney_tensor_to(const jitney_tensor* source, int32_t device,
+                                          jitney_tensor** tensor);
+/* Where the elements are. `address` may be null. */
+JITNEY_API jitney_status jitney_tensor_device(const jitney_tensor* tensor, int32_t* device, void** address);
 
 /* The inputs or outputs of a call. A tensor with a null or empty name goes by position. */
 JITNEY_API jitney_status jitney_tensor_list_create(jitney_tensor_list** list);
@@ -190,7 +203,7 @@ struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 /* These take over `source`, even if they fail. Dense and aligned memory is shared; any other is copied, into
- * a tensor that is not writable. */
+ * a tensor that is not writable, or on a GPU refused. */
 JITNEY_API jitney_status jitney_tensor_from_dlpack(struct DLManagedTensorVersioned* source,
                                                    jitney_tensor** tensor);
 JITNEY_API jitney_status jitney_tensor_from_dlpack_legacy(struct DLManagedTensor* source,
@@ -285,6 +298,19 @@ JITNEY_API jitney_status jitney_run(const jitney_graph* graph, const jitney_tens
  * allocates nothing. */
 JITNEY_API jitney_status jitney_run_into(const jitney_graph* graph, const jitney_tensor_list* inputs,
                                          const jitney_tensor_list* outputs, const jitney_limits* limits);
+
+/* The limits, and what concerns a GPU. Null, or all zeros, is the default. */
+typedef struct jitney_run_options {
+  jitney_limits limits;
+  void* stream;           /* a CUstream for the GPU's work */
+  int32_t device_outputs; /* whether new outputs stay on the graph's GPU */
+} jitney_run_options;
+
+JITNEY_API jitney_status jitney_run_with(const jitney_graph* graph, const jitney_tensor_list* inputs,
+                                         const jitney_run_options* options, jitney_tensor_list** outputs);
+JITNEY_API jitney_status jitney_run_into_with(const jitney_graph* graph, const jitney_tensor_list* inputs,
+                                              const jitney_tensor_list* outputs,
+                                              const jitney_run_options* options);
 
 typedef struct jitney_input_type {
   const char* name;   /* null: by position */

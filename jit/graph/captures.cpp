@@ -19,7 +19,8 @@ std::shared_ptr<Weight> Captures::Visit::weight_of(const Tensor& tensor) {
     }
   }
   // Copies from this same trace are not reused: the function may be refilling a tensor of its own.
-  copied_.push_back({tensor.raw(), tensor.owner(), is_view, Weight::adopt(tensor.clone())});
+  copied_.push_back({tensor.raw(), tensor.owner(), is_view,
+                     Weight::adopt(tensor.device() ? tensor.to_host() : tensor.clone())});
   return copied_.back().weight;
 }
 

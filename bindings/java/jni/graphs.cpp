@@ -77,21 +77,22 @@ JITNEY_NATIVE(void, cancel, jlong cancellation) {
 }
 
 JITNEY_NATIVE(jobjectArray, run, jlong graph, jbyteArray names, jlongArray inputs, jlong cancellation,
-              jlong deadline) {
+              jlong deadline, jlong stream, jboolean device_outputs) {
   return entry(env, [&] {
-    const jitney_limits limits{Address{cancellation}, deadline};
-    return export_list(env, obtain<jitney_tensor_list>(env, jitney_run, Address{graph},
-                                                       list_of(env, names, inputs).get(), &limits));
+    const jitney_run_options options{
+        {Address{cancellation}, deadline}, reinterpret_cast<void*>(stream), device_outputs};
+    return export_list(env, obtain<jitney_tensor_list>(env, jitney_run_with, Address{graph},
+                                                       list_of(env, names, inputs).get(), &options));
   });
 }
 
 JITNEY_NATIVE(void, runInto, jlong graph, jbyteArray names, jlongArray inputs, jlongArray outputs,
-              jlong cancellation, jlong deadline) {
+              jlong cancellation, jlong deadline, jlong stream) {
   entry(env, [&] {
     const auto input_list = list_of(env, names, inputs);
     const auto output_list = list_of(env, nullptr, outputs);
-    const jitney_limits limits{Address{cancellation}, deadline};
-    check(env, jitney_run_into(Address{graph}, input_list.get(), output_list.get(), &limits));
+    const jitney_run_options options{{Address{cancellation}, deadline}, reinterpret_cast<void*>(stream)};
+    check(env, jitney_run_into_with(Address{graph}, input_list.get(), output_list.get(), &options));
   });
 }
 
@@ -99,10 +100,11 @@ JITNEY_NATIVE(jlong, list, jbyteArray names, jlongArray tensors) {
   return entry(env, [&] { return reinterpret_cast<jlong>(list_of(env, names, tensors).release()); });
 }
 
-JITNEY_NATIVE(void, runLists, jlong graph, jlong inputs, jlong outputs, jlong cancellation, jlong deadline) {
+JITNEY_NATIVE(void, runLists, jlong graph, jlong inputs, jlong outputs, jlong cancellation, jlong deadline,
+              jlong stream) {
   entry(env, [&] {
-    const jitney_limits limits{Address{cancellation}, deadline};
-    check(env, jitney_run_into(Address{graph}, Address{inputs}, Address{outputs}, &limits));
+    const jitney_run_options options{{Address{cancellation}, deadline}, reinterpret_cast<void*>(stream)};
+    check(env, jitney_run_into_with(Address{graph}, Address{inputs}, Address{outputs}, &options));
   });
 }
 

@@ -44,6 +44,7 @@ struct Transfer {
   void with(void (JNIEnv::*get)(Array, jsize, jsize, Element*),
             void (JNIEnv::*set)(Array, jsize, jsize, const Element*)) const {
     const jsize count = env->GetArrayLength(array);
+    if (tensor.data == nullptr && tensor.bytes > 0) refuse(env, "the tensor is on a GPU; toHost() copies it");
     if (offset + count * sizeof(Element) > tensor.bytes) refuse(env, "the array is larger than the tensor");
     auto* elements = reinterpret_cast<Element*>(static_cast<char*>(tensor.data) + offset);
     if (to_array) {
@@ -72,6 +73,27 @@ JITNEY_NATIVE(jlong, view, jint dtype, jlongArray shape, jobject buffer, jlong o
     return give<jitney_tensor>(env, jitney_tensor_view, dtype, sizes.data(), sizes.size(),
                                start ? start + offset : nullptr, bytes, writable, nullptr, nullptr);
   });
+}
+
+JITNEY_NATIVE(jlong, deviceView, jint dtype, jlongArray shape, jlong address, jlong bytes, jint device) {
+  return entry(env, [&] {
+    const Longs sizes(env, shape);
+    return give<jitney_tensor>(env, jitney_tensor_device_view, dtype, sizes.data(), sizes.size(),
+                               reinterpret_cast<void*>(address), bytes, device, nullptr, nullptr);
+  });
+}
+
+JITNEY_NATIVE(jlongArray, place, jlong tensor) {
+  return entry(env, [&] {
+    int32_t device = JITNEY_HOST;
+    void* address = nullptr;
+    check(env, jitney_tensor_device(Address{tensor}, &device, &address));
+    return new_longs(env, std::array<int64_t, 2>{device, reinterpret_cast<int64_t>(address)});
+  });
+}
+
+JITNEY_NATIVE(jlong, to, jlong tensor, jint device) {
+  return entry(env, [&] { return give<jitney_tensor>(env, jitney_tensor_to, Address{tensor}, device); });
 }
 
 JITNEY_NATIVE(jlong, strings, jlongArray shape, jobjectArray strings) {

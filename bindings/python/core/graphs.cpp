@@ -84,20 +84,24 @@ void limited(const Cancellation* cancellation, std::optional<int64_t> timeout, F
 }
 
 nb::tuple run(const Graph& graph, const Names& names, const nb::list& tensors,
-              const Cancellation* cancellation, std::optional<int64_t> timeout) {
+              const Cancellation* cancellation, std::optional<int64_t> timeout, uintptr_t stream,
+              bool device_outputs) {
   const TensorList inputs = list_of(names, tensors);
   TensorList outputs;
-  limited(cancellation, timeout,
-          [&](const auto* limits) { return jitney_run(graph.get(), inputs.get(), limits, outputs.out()); });
+  limited(cancellation, timeout, [&](const auto* limits) {
+    const jitney_run_options options{*limits, reinterpret_cast<void*>(stream), device_outputs};
+    return jitney_run_with(graph.get(), inputs.get(), &options, outputs.out());
+  });
   return items_of(outputs);
 }
 
 void run_into(const Graph& graph, const Names& names, const nb::list& tensors, const nb::list& out,
-              const Cancellation* cancellation, std::optional<int64_t> timeout) {
+              const Cancellation* cancellation, std::optional<int64_t> timeout, uintptr_t stream) {
   const TensorList inputs = list_of(names, tensors);
   const TensorList outputs = list_of({}, out);
   limited(cancellation, timeout, [&](const auto* limits) {
-    return jitney_run_into(graph.get(), inputs.get(), outputs.get(), limits);
+    const jitney_run_options options{*limits, reinterpret_cast<void*>(stream)};
+    return jitney_run_into_with(graph.get(), inputs.get(), outputs.get(), &options);
   });
 }
 
@@ -163,8 +167,8 @@ void define_graphs(nb::module_& module) {
       .def("opsets", report<jitney_graph_opsets>)
       .def("properties", report<jitney_graph_properties>)
       .def("stats", report<jitney_graph_stats>)
-      .def("run", run, "names"_a, "inputs"_a, cancellation, timeout)
-      .def("run_into", run_into, "names"_a, "inputs"_a, "out"_a, cancellation, timeout)
+      .def("run", run, "names"_a, "inputs"_a, cancellation, timeout, "stream"_a, "device_outputs"_a)
+      .def("run_into", run_into, "names"_a, "inputs"_a, "out"_a, cancellation, timeout, "stream"_a)
       .def("prepare", prepare, "names"_a, "inputs"_a, "threads"_a, cancellation, timeout)
       .def("prepare_shapes", prepare_shapes, "names"_a, "shapes"_a, "threads"_a, cancellation, timeout)
       .def("prepare_ranges", prepare_ranges, "ranges"_a, "most_plans"_a, "threads"_a, cancellation, timeout)

@@ -35,6 +35,10 @@ std::optional<Tensor> view(nb::handle array, jitney_dtype dtype, bool keeps) {
 int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   jitney_tensor_info info{};
   jitney_tensor_describe(nb::inst_ptr<Tensor>(self)->get(), &info);
+  if (info.data == nullptr && info.bytes > 0) {
+    PyErr_SetString(PyExc_BufferError, "the tensor is on a GPU");
+    return -1;
+  }
   return PyBuffer_FillInfo(buffer, self, info.data, static_cast<Py_ssize_t>(info.bytes), !info.writable,
                            flags);
 }
@@ -151,6 +155,16 @@ void define_tensors(nb::module_& module) {
              return items_of(make<jitney_tensor_list>(jitney_tensor_items, self.get()));
            })
       .def("clone", [](const Tensor& self) { return make<jitney_tensor>(jitney_tensor_clone, self.get()); })
+      .def("device",
+           [](const Tensor& self) {
+             int32_t device = JITNEY_HOST;
+             check(jitney_tensor_device(self.get(), &device, nullptr));
+             return device;
+           })
+      .def("to",
+           [](const Tensor& self, int32_t device) {
+             return make_without_gil<jitney_tensor>(jitney_tensor_to, self.get(), device);
+           })
       .def("to_dlpack", [](const Tensor& self, bool versioned) {
         return versioned ? produce<DLManagedTensorVersioned>(self) : produce<DLManagedTensor>(self);
       });

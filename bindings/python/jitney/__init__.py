@@ -32,7 +32,7 @@ from ._session import (
     get_available_providers,
     get_device,
 )
-from ._tensors import to_dlpack
+from ._tensors import DeviceArray, to_device, to_dlpack
 from ._trace import graph
 from ._value import Operand, Value, constant
 from .ops import *  # noqa: F403
@@ -44,6 +44,7 @@ __all__ = [
     "CancelledError",
     "ClosedError",
     "DeadlineError",
+    "DeviceArray",
     "Error",
     "ExecutionMode",
     "Graph",
@@ -90,6 +91,7 @@ __all__ = [
     "profile",
     "read",
     "run",
+    "to_device",
     "to_dlpack",
     "u8",
     "u16",

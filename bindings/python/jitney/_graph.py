@@ -77,19 +77,21 @@ def split_names(inputs: Any) -> tuple[list[str], Sequence[Any]]:
     return list(inputs), list(inputs.values())
 
 
-def arguments_of(graph: Graph, inputs: object) -> tuple[list[str], list[_core.Tensor]]:
+def arguments_of(graph: Graph, inputs: object, stream: int = 0) -> tuple[list[str], list[_core.Tensor]]:
     names, values = split_names(inputs)
     tensors: list[_core.Tensor] = []
     for value in values:
-        tensors.append(view(value) or _convert(graph, names[len(tensors)] if names else len(tensors), value))
+        tensors.append(
+            view(value) or _convert(graph, names[len(tensors)] if names else len(tensors), value, stream)
+        )
     return names, tensors
 
 
-def _convert(graph: Graph, key: str | int, value: object) -> _core.Tensor:
+def _convert(graph: Graph, key: str | int, value: object, stream: int) -> _core.Tensor:
     matches = (info for place, info in enumerate(graph.inputs) if key in (place, info.name))
     info = next(matches, UNDECLARED)
     try:
-        return to_tensor(value, info)
+        return to_tensor(value, info, stream)
     except InvalidInputError as error:
         raise InvalidInputError(f'input "{info.name or key}": {error}') from error.__cause__
 

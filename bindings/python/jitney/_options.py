@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     tune_seconds: float | None
     tuning_file: Path | None
     precision: str | None
+    device: int | None
+    emit_dir: Path | None
     specialize: Literal["automatic", "exact"] | None
     strict: Literal["off", "no_compile", "no_trace"] | None
     max_plans: int | None

@@ -40,19 +40,27 @@ def run(
     out: object = None,
     timeout: float | None = None,
     cancellation: Cancellation | None = None,
+    stream: int = 0,
+    device_outputs: bool = False,
 ) -> Outputs[Any]:
     """Runs a graph, first tracing and compiling it if these shapes are new.
 
     `inputs` is a dict by name, a list by position, or the only input. `out` has an array for each output, in
-    the same forms, to write to instead of new ones. `timeout` is in seconds.
+    the same forms, to write to instead of new ones. `timeout` is in seconds. `stream` is the handle of a
+    CUDA stream for the GPU's work, and with `device_outputs` the results are `DeviceArray`s.
     """
-    names, tensors = arguments_of(graph, inputs)
+    if not isinstance(stream, int) or not 0 <= stream < 1 << 64:
+        raise InvalidInputError(f"stream must be the handle of a CUDA stream, as an int, but is {stream!r}")
+    names, tensors = arguments_of(graph, inputs, stream)
     stop, nanoseconds = _limits(cancellation, timeout)
     if out is None:
-        output_names, outputs = graph._handle.run(names, tensors, stop, nanoseconds)
+        output_names, outputs = graph._handle.run(
+            names, tensors, stop, nanoseconds, stream, bool(device_outputs)
+        )
         return Outputs(output_names, [from_tensor(tensor) for tensor in outputs])
     targets = _in_order(graph, out)
-    graph._handle.run_into(names, tensors, [to_buffer(target) for target in targets], stop, nanoseconds)
+    buffers = [to_buffer(target, stream) for target in targets]
+    graph._handle.run_into(names, tensors, buffers, stop, nanoseconds, stream)
     return targets
 
 

@@ -13,6 +13,10 @@ from ._errors import InvalidInputError, UnsupportedError
 UNDECLARED = TensorInfo("")
 _DLPACK_VERSION = (1, 1)
 _DLPACK_CPU = (1, 0)
+_DLPACK_CUDA = 2
+# DLPack's name for the legacy default stream, whose work a call without a stream waits for.
+_LEGACY_STREAM = 1
+_HOST = -1
 
 
 def view(value: object, keeps: bool = True) -> _core.Tensor | None:
@@ -22,20 +26,20 @@ def view(value: object, keeps: bool = True) -> _core.Tensor | None:
     return None
 
 
-def to_tensor(value: object, info: TensorInfo = UNDECLARED) -> _core.Tensor:
+def to_tensor(value: object, info: TensorInfo = UNDECLARED, stream: int = 0) -> _core.Tensor:
     """Arrays keep their element type. Python's numbers and lists have none, and take the declared one."""
     if isinstance(value, np.ndarray | np.generic):
         return view(value) or _copy(np.asarray(value))
     if value is None:
         return _core.none()
     if hasattr(value, "__dlpack__"):
-        return _from_dlpack(value)
+        return _from_dlpack(value, stream)
     if isinstance(value, Mapping):
         keys = _typed(list(value), info.key_dtype)
         return _core.map(to_tensor(keys), to_tensor(_typed(list(value.values()), info.dtype)))
     if isinstance(value, list | tuple) and _is_sequence(value, info):
         item_info = TensorInfo("", dtype=info.dtype, key_dtype=info.key_dtype)
-        return _core.sequence([to_tensor(item, item_info) for item in value])
+        return _core.sequence([to_tensor(item, item_info, stream) for item in value])
     if hasattr(value, "__array__") or isinstance(value, memoryview):
         return to_tensor(np.asarray(value))
     if isinstance(value, int | float | str | bytes | list | tuple | range):
@@ -43,10 +47,10 @@ def to_tensor(value: object, info: TensorInfo = UNDECLARED) -> _core.Tensor:
     raise InvalidInputError(f"cannot make a tensor of a {type(value).__name__}")
 
 
-def to_buffer(value: object) -> _core.Tensor:
+def to_buffer(value: object, stream: int) -> _core.Tensor:
     """A tensor through which an output reaches `value`."""
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        return _from_dlpack(value)
+        return _from_dlpack(value, stream)
     if tensor := view(value):
         return tensor
     raise InvalidInputError(
@@ -56,6 +60,8 @@ def to_buffer(value: object) -> _core.Tensor:
 
 def from_tensor(tensor: _core.Tensor) -> Any:
     code, shape = tensor.type()
+    if tensor.device() != _HOST:
+        return DeviceArray(tensor)
     if code < STRING:
         return np.ndarray(shape, DTYPES[code], tensor)  # type: ignore[arg-type, unused-ignore]
     if code == STRING:
@@ -110,12 +116,15 @@ def _typed(plain: object, dtype: DType | None) -> Array:
     return converted
 
 
-def _from_dlpack(value: Any) -> _core.Tensor:
+def _from_dlpack(value: Any, stream: int) -> _core.Tensor:
+    """A producer on a GPU makes `stream` wait until the elements are ready."""
     try:
+        is_on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
+        ordering = {"stream": stream or _LEGACY_STREAM} if is_on_gpu else {}
         try:
-            capsule = value.__dlpack__(max_version=_DLPACK_VERSION)
+            capsule = value.__dlpack__(max_version=_DLPACK_VERSION, **ordering)
         except TypeError:
-            capsule = value.__dlpack__()
+            capsule = value.__dlpack__(**ordering)
     except (BufferError, RuntimeError) as error:
         raise InvalidInputError(f"the {type(value).__name__} cannot be shared: {error}") from error
     return _core.from_dlpack(capsule)
@@ -128,7 +137,8 @@ class DLPackView:
         self._tensor = tensor
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        device = self._tensor.device()
+        return _DLPACK_CPU if device == _HOST else (_DLPACK_CUDA, device)
 
     def __dlpack__(
         self,
@@ -138,13 +148,51 @@ class DLPackView:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if stream is not None or dl_device not in (None, _DLPACK_CPU):
+        # No stream has to wait: a call returns only when the GPU's work is done.
+        place = self.__dlpack_device__()
+        if place == _DLPACK_CPU and (stream is not None or dl_device not in (None, place)):
             raise BufferError("the tensor is in main memory")
+        if dl_device not in (None, place):
+            raise BufferError(f"the tensor is on GPU {place[1]}; to_host() copies it")
         tensor = self._tensor.clone() if copy else self._tensor
         try:
             return tensor.to_dlpack(max_version is not None and max_version[0] >= 1)
         except UnsupportedError as error:
             raise BufferError(str(error)) from error
+
+
+class DeviceArray(DLPackView):
+    """Elements on a GPU. It serves as an input or as `out`, and the likes of `torch.from_dlpack` share it."""
+
+    @property
+    def dtype(self) -> DType:
+        return DTYPES[self._tensor.type()[0]]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._tensor.type()[1])
+
+    @property
+    def device(self) -> int:
+        return self._tensor.device()
+
+    def to_host(self) -> Array:
+        """A copy, as a NumPy array."""
+        array: Array = from_tensor(self._tensor.to(_HOST))
+        return array
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        raise InvalidInputError(f"the array is on GPU {self.device}; to_host() copies it")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device})"
+
+
+def to_device(array: object, device: int = 0) -> DeviceArray:
+    """Copies an array to a GPU, or shares one that is there already."""
+    if device < 0:
+        raise InvalidInputError(f"a GPU's number must be at least 0, but is {device}")
+    return DeviceArray(to_tensor(array).to(device))
 
 
 def to_dlpack(array: Array) -> DLPackView:

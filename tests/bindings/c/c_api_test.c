@@ -263,7 +263,7 @@ static void dlpack_shares_what_is_dense_and_copies_the_rest(void) {
   EXPECT(holds(tensor, transposed, 6) && released == 2);
   jitney_release(tensor);
 
-  source.dl_tensor.device.device_type = kDLCUDA;
+  source.dl_tensor.device.device_type = kDLVulkan;
   FAILS(jitney_tensor_from_dlpack_legacy(&source, &tensor), JITNEY_UNSUPPORTED, "not in main memory");
   EXPECT(released == 3);
 }
@@ -280,7 +280,58 @@ static void every_op_is_described(void) {
   EXPECT(count > 100);
 }
 
-int main(void) {
+static jitney_options* on_gpu(void) {
+  jitney_options* options;
+  OK(jitney_options_create(&options));
+  OK(jitney_options_set(options, "targets", "cuda"));
+  OK(jitney_options_set(options, "device", "0"));
+  return options;
+}
+
+static void a_missing_gpu_is_named(void) {
+  jitney_options* options = on_gpu();
+  jitney_graph* graph;
+  jitney_tensor *host = pair(1, 2), *copy;
+  FAILS(jitney_trace(NULL, 1, twice, NULL, NULL, options, &graph), JITNEY_UNSUPPORTED, "NVIDIA driver");
+  FAILS(jitney_tensor_to(host, 0, &copy), JITNEY_UNSUPPORTED, "NVIDIA driver");
+  jitney_release(host);
+  jitney_release(options);
+}
+
+static void tensors_stay_on_a_gpu(void) {
+  const float expected[] = {4, 8};
+  const jitney_run_options keep = {.device_outputs = 1};
+  jitney_graph* graph;
+  jitney_tensor *x, *y, *view, *host;
+  jitney_tensor_list* outputs;
+  jitney_tensor_info info;
+  DLManagedTensor* exported;
+  int32_t device;
+  void* address;
+  OK(jitney_trace(NULL, 1, twice, NULL, NULL, on_gpu(), &graph));
+  OK(jitney_tensor_to(pair(1, 2), 0, &x));
+  OK(jitney_run_with(graph, list_of(x), &keep, &outputs));
+  OK(jitney_tensor_list_get(outputs, 0, NULL, &y));
+  OK(jitney_tensor_describe(y, &info));
+  OK(jitney_tensor_device(y, &device, &address));
+  EXPECT(device == 0 && info.data == NULL);
+
+  OK(jitney_tensor_to_dlpack_legacy(y, &exported));
+  EXPECT(exported->dl_tensor.device.device_type == kDLCUDA && exported->dl_tensor.data == address);
+  OK(jitney_tensor_from_dlpack_legacy(exported, &x));
+  OK(jitney_tensor_device_view(JITNEY_F32, info.shape, 1, address, info.bytes, 0, NULL, NULL, &view));
+  OK(jitney_run_into_with(graph, list_of(x), list_of(view), NULL));
+  OK(jitney_tensor_to(y, JITNEY_HOST, &host));
+  EXPECT(holds(host, expected, 2));
+}
+
+/* With an argument, it tests what needs a GPU. Without, none may be visible. */
+int main(int count, char** arguments) {
+  if (count > 1 && strcmp(arguments[1], "gpu") == 0) {
+    tensors_stay_on_a_gpu();
+    return 0;
+  }
+  a_missing_gpu_is_named();
   control_flow_unwinds_through_callbacks();
   a_callbacks_failure_comes_back();
   a_cached_call_into_views_allocates_nothing();

@@ -16,9 +16,15 @@ add_jar(jitney_java_tests SOURCES ${sources} INCLUDE_JARS jitney_classes ${junit
 get_target_property(tests jitney_java_tests JAR_FILE)
 
 string(JOIN : class_path ${PROJECT_BINARY_DIR}/jitney.jar ${tests} ${junit})
-add_test(NAME java
-         COMMAND ${Java_JAVA_EXECUTABLE} -Xcheck:jni -Djitney.native.dir=${CMAKE_CURRENT_BINARY_DIR}/native
-                 -cp ${class_path} org.junit.platform.console.ConsoleLauncher --disable-banner
-                 --disable-ansi-colors --fail-if-no-tests --scan-class-path ${tests})
-set_tests_properties(java PROPERTIES TIMEOUT 900 ENVIRONMENT JITNEY_CACHE_DIR=off
-                                     FAIL_REGULAR_EXPRESSION "WARNING;Warning")
+function(add_java_test name selection)
+  add_test(NAME ${name}
+           COMMAND ${Java_JAVA_EXECUTABLE} -Xcheck:jni -Djitney.native.dir=${CMAKE_CURRENT_BINARY_DIR}/native
+                   -cp ${class_path} org.junit.platform.console.ConsoleLauncher --disable-banner
+                   --disable-ansi-colors --fail-if-no-tests --scan-class-path ${tests} ${selection})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${ARGN}"
+                                          FAIL_REGULAR_EXPRESSION "WARNING;Warning")
+endfunction()
+add_java_test(java --exclude-tag=gpu JITNEY_CACHE_DIR=off CUDA_VISIBLE_DEVICES=)
+if(TARGET cuda_stand_in)
+  add_java_test(java_cuda --include-tag=gpu ${on_stand_in})
+endif()

@@ -5,11 +5,15 @@ final class Call implements AutoCloseable {
   final long graph;
   final long cancellation;
   final long deadline;
+  final long stream;
+  private final boolean deviceOutputs;
   private final Graph graphOwner;
   private final Cancellation cancellationOwner;
 
   Call(Graph graph, RunOptions limits) {
     deadline = limits.deadline();
+    stream = limits.stream;
+    deviceOutputs = limits.deviceOutputs;
     graphOwner = graph;
     cancellationOwner = limits.cancellation;
     this.graph = graph.acquire();
@@ -17,7 +21,8 @@ final class Call implements AutoCloseable {
   }
 
   Outputs run(Lease inputs) {
-    return new Outputs(Native.run(graph, inputs.names, inputs.addresses, cancellation, deadline));
+    return new Outputs(
+        Native.run(graph, inputs.names, inputs.addresses, cancellation, deadline, stream, deviceOutputs));
   }
 
   @Override

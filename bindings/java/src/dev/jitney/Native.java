@@ -40,6 +40,10 @@ final class Native {
 
   static native long allocate(int dtype, long[] shape, boolean zeroed);
   static native long view(int dtype, long[] shape, Buffer buffer, long offset, long bytes, boolean writable);
+  static native long deviceView(int dtype, long[] shape, long address, long bytes, int device);
+  /** The GPU's number, or -1 for the host, and the elements' address. */
+  static native long[] place(long tensor);
+  static native long to(long tensor, int device);
   static native long strings(long[] shape, byte[][] strings);
   static native long sequence(long[] items);
   static native long map(long keys, long values);
@@ -70,11 +74,13 @@ final class Native {
 
   static native long cancellation();
   static native void cancel(long cancellation);
-  static native Object[] run(long graph, byte[] names, long[] inputs, long cancellation, long deadline);
+  static native Object[] run(long graph, byte[] names, long[] inputs, long cancellation, long deadline,
+      long stream, boolean deviceOutputs);
   static native void runInto(
-      long graph, byte[] names, long[] inputs, long[] outputs, long cancellation, long deadline);
+      long graph, byte[] names, long[] inputs, long[] outputs, long cancellation, long deadline, long stream);
   static native long list(byte[] names, long[] tensors);
-  static native void runLists(long graph, long inputs, long outputs, long cancellation, long deadline);
+  static native void runLists(
+      long graph, long inputs, long outputs, long cancellation, long deadline, long stream);
   static native void prepare(
       long graph, byte[] names, long[] examples, int threads, long cancellation, long deadline);
   static native void prepareShapes(

@@ -94,6 +94,16 @@ public final class Options {
     return set("precision", precision);
   }
 
+  /** The number of the GPU that the target "cuda" uses. */
+  public Options device(int number) {
+    return set("device", String.valueOf(number));
+  }
+
+  /** A folder that receives the source and the cubin of every GPU kernel. */
+  public Options emitDir(Path folder) {
+    return set("emit_dir", folder.toString());
+  }
+
   /** Whether sizes are baked into the kernels. */
   public Options specialize(Specialize mode) {
     return set("specialize", mode.name().toLowerCase(Locale.ROOT));

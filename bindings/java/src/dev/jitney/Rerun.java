@@ -49,7 +49,8 @@ final class Rerun {
     Rerun last = first == null ? null : first.lastCall;
     if (last == null || !last.isRepeatedBy(names, inputs, outputs)) {
       try (Lease in = new Lease(names, inputs); Lease out = new Lease(null, outputs)) {
-        Native.runInto(call.graph, in.names, in.addresses, out.addresses, call.cancellation, call.deadline);
+        Native.runInto(
+            call.graph, in.names, in.addresses, out.addresses, call.cancellation, call.deadline, call.stream);
       }
       if (first != null)
         first.lastCall = of(names, inputs, outputs);
@@ -59,7 +60,7 @@ final class Rerun {
     if (lists == null)
       last.lists = lists = listsOf(names, inputs, outputs);
     try {
-      Native.runLists(call.graph, lists.inputs, lists.outputs, call.cancellation, call.deadline);
+      Native.runLists(call.graph, lists.inputs, lists.outputs, call.cancellation, call.deadline, call.stream);
     } finally {
       Reference.reachabilityFence(lists);
       Reference.reachabilityFence(inputs);

@@ -45,6 +45,14 @@ public final class Stats {
     return counters.get("weight_bytes").longValue();
   }
 
+  public long graphLaunches() {
+    return counters.get("graph_launches").longValue();
+  }
+
+  public long deviceBytes() {
+    return counters.get("device_bytes").longValue();
+  }
+
   @Override
   public String toString() {
     return counters.toString();

@@ -10,6 +10,7 @@ import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.OptionalInt;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
@@ -17,6 +18,7 @@ import java.util.concurrent.atomic.AtomicLong;
  * exactly. Only {@code view} borrows; the other ways to make a tensor copy.
  */
 public final class Tensor extends NativeObject implements Operand, AutoCloseable {
+  private static final int HOST = -1;
   private static final AtomicLong viewsMade = new AtomicLong();
 
   /** Tells one view of a buffer from every other; 0 for any other tensor. */
@@ -226,6 +228,11 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
     return sharing(address, buffer);
   }
 
+  /** Borrows that many bytes of a GPU's memory, which must last as long as the tensor is used. */
+  public static Tensor deviceView(DType dtype, int device, long address, long bytes, long... shape) {
+    return sharing(Native.deviceView(dtype.ordinal(), shape, address, bytes, device), null);
+  }
+
   /** ONNX's sequence, which shares its items' elements. */
   public static Tensor sequence(List<Tensor> items) {
     try (Lease lease = new Lease(items)) {
@@ -261,6 +268,38 @@ public final class Tensor extends NativeObject implements Operand, AutoCloseable
   /** The size of the numbers; 0 for strings and containers. */
   public long bytes() {
     return bytes;
+  }
+
+  /** The GPU that holds the elements; empty for the host. */
+  public OptionalInt device() {
+    int device = (int) use(Native::place)[0];
+    return device == HOST ? OptionalInt.empty() : OptionalInt.of(device);
+  }
+
+  /** Where the elements are on their GPU, until the tensor is closed or collected. */
+  public long deviceAddress() {
+    long[] place = use(Native::place);
+    if (place[0] == HOST)
+      throw new JitneyException.InvalidInput("the tensor is not on a GPU");
+    return place[1];
+  }
+
+  /** A new tensor on that GPU, which shares the elements if they are there already. */
+  public Tensor toDevice(int device) {
+    if (device < 0)
+      throw new JitneyException.InvalidInput("a GPU's number must be at least 0, but is " + device);
+    return to(device);
+  }
+
+  /** The same for the host, where the elements can be read. */
+  public Tensor toHost() {
+    return to(HOST);
+  }
+
+  private Tensor to(int device) {
+    boolean isThere = device().orElse(HOST) == device;
+    return use(
+        address -> isThere ? sharing(Native.to(address, device), this) : owning(Native.to(address, device)));
   }
 
   /** Copies the elements of f32. */

@@ -1,0 +1,74 @@
+"""Device arrays, through the stand-in driver. A process can only be pointed to it as it starts."""
+
+import pytest
+from command import PROGRAMS, Classifier, jitney
+from graphs import run_script
+
+LIBRARY_PATH = PROGRAMS.parent / "cuda_stand_in" / "library_path"
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    if not LIBRARY_PATH.exists():
+        pytest.skip("the build has no stand-in driver; see scripts/setup --cuda")
+    monkeypatch.setenv("LD_LIBRARY_PATH", LIBRARY_PATH.read_text())
+    monkeypatch.setenv("JITNEY_EMIT_DIR", str(tmp_path / "emitted"))
+
+
+def test_device_arrays_go_in_and_out(stand_in):
+    script = """
+        import jitney as jt, numpy as np, pytest
+        weight = jt.to_device(np.float32([1, 10]), 1)
+        graph = jt.graph(lambda x: x * weight, targets=["cuda"], device=1)
+        y = jt.run(graph, np.float32([2, 3]), device_outputs=True)[0]
+        print(y, y.__dlpack_device__())
+
+        class Foreign:
+            __dlpack_device__ = y.__dlpack_device__
+            def __dlpack__(self, stream):
+                print("stream", stream)
+                return y.__dlpack__(stream=stream)
+
+        jt.run(graph, Foreign(), out=y)
+        print(jt.run(graph, Foreign(), stream=2)[0], y.to_host(), graph.stats()["graph_launches"])
+        with pytest.raises(jt.InvalidInputError, match="on GPU 1"):
+            np.asarray(y)
+        with pytest.raises(jt.InvalidInputError, match="handle of a CUDA stream"):
+            jt.run(graph, y, stream="default")"""
+    assert run_script(script).splitlines() == [
+        "DeviceArray(shape=(2,), dtype=float32, device=1) (2, 1)",
+        "stream 1",
+        "stream 2",
+        "[2.e+00 3.e+03] [  2. 300.] 2",
+    ]
+
+
+def test_the_command_line_chooses_a_device(stand_in, tmp_path):
+    model = Classifier(tmp_path / "model.onnx")
+    assert model.run("--targets", "cuda", "--device", 1)[1]["device_steps"] > 0
+    refusal = jitney("run", model.path, "--targets", "cuda", "--device", 2, status=1)
+    assert "there is no GPU 2" in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("JITNEY_STAND_IN_VERSION", "11080", "supports CUDA 11.8"),
+        ("JITNEY_STAND_IN_DEVICES", "", "finds no GPU"),
+    ],
+)
+def test_an_unfit_driver_is_named(stand_in, monkeypatch, tmp_path, variable, value, cause):
+    monkeypatch.setenv(variable, value)
+    model = Classifier(tmp_path / "model.onnx")
+    assert cause in jitney("run", model.path, "--targets", "cuda", status=1).stderr
+
+
+def test_a_missing_gpu_is_named(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    script = """
+        import jitney as jt
+        try:
+            jt.graph(lambda x: x * 2, targets=["cuda"])
+        except jt.UnsupportedError as error:
+            print(error)"""
+    assert "NVIDIA driver" in run_script(script)
