@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(cuda_driver|packaging|programs)/")
 
-# The GPU's tests need NVRTC and the toolkit's headers, but no GPU. scripts/setup installs them in build/cuda.
+# The GPU's tests need NVRTC and the toolkit's headers, but no GPU. `scripts/setup --cuda` installs them.
 set(toolkits /usr/local/cuda ${PROJECT_SOURCE_DIR}/build/cuda/nvidia/cu13)
 find_path(CUDA_HEADER_DIR cuda.h HINTS ENV CUDA_HOME PATHS ${toolkits} PATH_SUFFIXES include)
 find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ENV CUDA_HOME PATHS ${toolkits}
@@ -46,6 +46,11 @@ add_executable(exit_in_flight programs/exit_in_flight.cpp)
 target_link_libraries(exit_in_flight PRIVATE jitney::jitney Threads::Threads)
 add_test(NAME exit_in_flight COMMAND exit_in_flight)
 set_tests_properties(exit_in_flight PROPERTIES TIMEOUT 120)
+
+# For scripts/gpu-package.
+if(TARGET cuda_stand_in)
+  jitney_self_contained(gpu_programs FOLDER ${PROJECT_BINARY_DIR}/gpu_programs TARGETS jitney_tests jitney_cli)
+endif()
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(bindings)

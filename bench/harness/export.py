@@ -29,12 +29,12 @@ class FirstOutput(nn.Module):  # type: ignore[misc]
         return self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
 
 
-def construct(model: Model) -> Any:
+def construct(model: Model, attention: str | None) -> Any:
     if model.reads_text:
         config = transformers.AutoConfig.for_model(model.architecture, **model.config)
         config.use_cache = False
         family = transformers.AutoModel if model.source == "encoder" else transformers.AutoModelForCausalLM
-        return FirstOutput(family.from_config(config, attn_implementation="eager"))
+        return FirstOutput(family.from_config(config, attn_implementation=attention))
     if model.source == "torchvision":
         return torchvision.models.get_model(model.architecture, weights=None, **model.config)
     if model.source == "timm":
@@ -83,6 +83,18 @@ def imitate_training(network: Any, example: tuple[torch.Tensor, ...]) -> None:
     network.eval()
 
 
+def make_network(model: Model, attention: str | None) -> tuple[Any, tuple[torch.Tensor, ...]]:
+    """The same weights every time, and an example to trace. With None, transformers picks the attention."""
+    torch.manual_seed(0)
+    network = construct(model, attention)
+    example = tuple(torch.from_numpy(array) for array in make_inputs(model, example_shape(model)).values())
+    if model.reads_text:
+        example[1][1, -4:] = 0  # with no padding, a model may drop its mask from the trace
+    with torch.no_grad():
+        imitate_training(network, example)
+    return network, example
+
+
 def export(name: str) -> None:
     model = MODELS[name]
     path = model_path(name)
@@ -91,18 +103,12 @@ def export(name: str) -> None:
         path.symlink_to(hf_hub_download(model.architecture, "onnx/model.onnx"))
         return
 
-    torch.manual_seed(0)
-    network = construct(model)
-    example = tuple(torch.from_numpy(array) for array in make_inputs(model, example_shape(model)).values())
-    if model.reads_text:
-        example[1][1, -4:] = 0  # with no padding, a model may drop its mask from the trace
-
+    network, example = make_network(model, "eager")
     partial = path.with_suffix(".part")
     axes = dict.fromkeys(model.input_names, free_axes(model))
     axes["y"] = free_axes(model) if model.reads_text else {0: "batch"}
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        imitate_training(network, example)
         torch.onnx.export(
             network,
             example,

@@ -1,0 +1,54 @@
+"""One engine on one case. It replies with the time of its first call, then times a round for each line."""
+
+import os
+import statistics
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from ..suite import CASES, MODELS, ROOT, make_inputs, model_path
+from .jitney_engine import JitneyEngine
+
+# Both engines record their CUDA graphs within these.
+WARM_UP_CALLS = 4
+
+
+def make_engine(kind: str, case_name: str, torch_device: str) -> Any:
+    case = CASES[case_name]
+    inputs = make_inputs(MODELS[case.model], case.shape)
+    if kind == "jitney":
+        (library,) = (ROOT / "bin").glob("libjitney-*.so")
+        return JitneyEngine(library, model_path(case.model), inputs)
+    from .torch_engine import TorchEngine
+
+    return TorchEngine(kind, MODELS[case.model], inputs, torch_device)
+
+
+def main(kind: str, case_name: str, torch_device: str, output: str) -> None:
+    # Whatever a library prints must not pass for a reply.
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    engine = make_engine(kind, case_name, torch_device)
+
+    def seconds_of(work: Any) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    first_call = seconds_of(engine.start)
+    for _ in range(WARM_UP_CALLS):
+        engine.call()
+    np.save(output, engine.output())
+    print(first_call, file=replies)
+    for line in sys.stdin:
+        end = time.perf_counter() + float(line)
+        samples = [seconds_of(engine.call)]
+        while time.perf_counter() < end:
+            samples.append(seconds_of(engine.call))
+        print(statistics.median(samples), file=replies)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
