@@ -14,6 +14,15 @@ std::string to_text(const BufferRef& buffer) {
   return text;
 }
 
+std::string describe_launch(const Step& step) {
+  if (step.grid.blocks > 0)
+    return fmt::format(" {} blocks of {} threads with {} shared bytes", step.grid.blocks, step.grid.threads,
+                       step.grid.shared_bytes);
+  if (step.kind == StepKind::copy) return "";
+  return fmt::format(" {} tasks in {} chunks{}", step.tasks, step.chunks,
+                     step.flushes_subnormals ? ", flushing subnormals" : "");
+}
+
 }  // namespace
 
 std::string_view to_string(StepKind kind) {
@@ -24,16 +33,17 @@ std::string_view to_string(StepKind kind) {
 }
 
 std::string to_text(const Plan& plan) {
-  std::string text = fmt::format("plan: {} steps, {} threads, arena {} bytes, scratch {} bytes\n",
-                                 plan.steps.size(), plan.threads, plan.arena_bytes, plan.scratch_bytes);
+  std::string text =
+      fmt::format("plan: {} steps, {} threads, arena {} bytes, scratch {} bytes{}\n", plan.steps.size(),
+                  plan.threads, plan.arena_bytes, plan.scratch_bytes,
+                  plan.device ? fmt::format(", device arena {} bytes", plan.device_arena_bytes) : "");
   for (size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
     std::vector<std::string> buffers;
     buffers.reserve(step.buffers.size());
     for (const BufferRef& buffer : step.buffers) buffers.push_back(to_text(buffer));
-    text += fmt::format("{}: {}({}) [{}] {} tasks in {} chunks{}\n", index, step.name(),
-                        fmt::join(buffers, ", "), fmt::join(step.integers, " "), step.tasks, step.chunks,
-                        step.flushes_subnormals ? ", flushing subnormals" : "");
+    text += fmt::format("{}: {}({}) [{}]{}\n", index, step.name(), fmt::join(buffers, ", "),
+                        fmt::join(step.integers, " "), describe_launch(step));
   }
   if (plan.exit)
     text += fmt::format("read {}, and hand on {} values\n", to_string(plan.exit->read),

@@ -152,6 +152,9 @@ class Program {
     command.add_option("-t,--threads", options_.threads, "Threads for one call; by default all the CPUs")
         ->check(CLI::Range(1, 4096));
     add_target_options(command);
+    command
+        .add_option("--precision", options_.precision, "On a GPU, multiply f32 operands as tf32, f16 or bf16")
+        ->capture_default_str();
     command.add_flag_callback(
         "--exact", [this] { options_.specialize = Specialize::exact; }, "Bake every size into the kernels");
     command.add_flag_callback(
@@ -161,7 +164,7 @@ class Program {
     add_list(command, "--disable-pass", options_.disabled_passes, "PASS", "Leave out a pass")
         .check(CLI::IsMember(stages));
     stages.insert(stages.begin(), "trace");
-    stages.insert(stages.end(), {"kernel", "plan", "all"});
+    stages.insert(stages.end(), {"kernel", "cuda", "plan", "all"});
     add_list(command, "--dump", dumped_stages_, "STAGE", "Print a stage of the compiler")
         .check(CLI::IsMember(stages));
   }
@@ -184,9 +187,11 @@ class Program {
   }
 
   void add_inspect() {
-    add_model(add_command(app_, "inspect", "Show a model's inputs, outputs and metadata",
-                          [this] { return inspect_model(inspect_, options_); }),
-              inspect_);
+    CLI::App& command = add_command(app_, "inspect", "Show a model's inputs, outputs and metadata",
+                                    [this] { return inspect_model(inspect_, options_); });
+    add_model_options(command, inspect_);
+    command.add_option("--emit", options_.emit_dir, "Write each GPU kernel's .cu and .cubin here")
+        ->type_name("DIR");
   }
 
   void add_run() {

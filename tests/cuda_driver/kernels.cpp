@@ -106,7 +106,9 @@ std::string batch_text(const std::vector<Kernel*>& kernels) {
 
 void compile(const std::vector<Kernel*>& kernels) {
   static int batches = 0;
-  const fs::path stem = emit_dir() / fmt::format("stand-in-{}-{}", getpid(), batches++);
+  // Apart from the real prelude, which lies beside the sources.
+  const fs::path stem = emit_dir() / "stand-in" / fmt::format("{}-{}", getpid(), batches++);
+  fs::create_directories(stem.parent_path());
   const std::string source = stem.string() + ".cpp";
   const std::string object = stem.string() + ".so";
   std::ofstream(source) << batch_text(kernels);

@@ -2,8 +2,6 @@
 // seed.
 #include "tests/support/random_graph.h"
 
-#include <cstdlib>
-
 #include "jitney/trace.h"
 #include "kernels/cpu/target.h"
 #include "tests/support/oracle.h"
@@ -13,11 +11,6 @@ namespace {
 
 /// The seeds are dealt out among this many tests, which can run side by side.
 constexpr int part_count = 4;
-
-uint64_t from_environment(const char* name, uint64_t fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::stoull(text) : fallback;
-}
 
 class SeedCheck {
  public:

@@ -1,11 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
+#include <string>
 #include <vector>
 
 #include "jitney/graph.h"
 
 namespace jitney::test {
+
+inline uint64_t from_environment(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);
+  return text ? std::stoull(text) : fallback;
+}
 
 /// A graph of several ops at awkward sizes, with inputs to match. It depends on the seed alone.
 ///
