@@ -86,10 +86,10 @@ TEST(CudaLoops, MapsLoadVectorsOnlyWhereTheyAreAligned) {
   run(graph(shifted, {.targets = {"cuda"},
                       .observer = [&](std::string_view stage,
                                       std::string_view text) { source += stage == "cuda" ? text : ""; }}),
-      {noise({70, 12})});
+      {noise({700, 12})});
   EXPECT_THAT(source, HasSubstr("Vector<f32, 4> m"));
   EXPECT_THAT(source, HasSubstr("f32 m"));
-  expect_right(shifted, {noise({70, 12})});
+  expect_right(shifted, {noise({700, 12})});
 }
 
 TEST(CudaLoops, RowsOfEveryLengthFindTheirSchedule) {
@@ -265,7 +265,8 @@ TEST(CudaModels, TransformerIsNineKernelsALayer) {
   for (const auto& [precision, tolerance] : {std::pair("f32", 1e-5), {"f16", f16_tolerance}}) {
     const Stats stats = expect_right(small_transformer, inputs, tolerance, {.precision = precision}).stats;
     EXPECT_EQ(stats.attention_steps, 2);
-    EXPECT_EQ(stats.device_steps, 1 + 2 * 9) << precision;
+    // Before the layers: the mask, the check of the ids, and their lookup.
+    EXPECT_EQ(stats.device_steps, 3 + 2 * 9) << precision;
     EXPECT_EQ(stats.copy_steps, 3);
   }
 }
