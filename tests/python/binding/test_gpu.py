@@ -46,7 +46,7 @@ def test_device_arrays_go_in_and_out(stand_in):
 def test_the_command_line_chooses_a_device(stand_in, tmp_path):
     model = Classifier(tmp_path / "model.onnx")
     assert model.run("--targets", "cuda", "--device", 1)[1]["device_steps"] > 0
-    refusal = jitney("run", model.path, "--targets", "cuda", "--device", 2, status=1)
+    refusal = jitney("run", model.path, "--targets", "cuda", "--device", 2, status=4)
     assert "there is no GPU 2" in refusal.stderr
 
 
@@ -60,7 +60,7 @@ def test_the_command_line_chooses_a_device(stand_in, tmp_path):
 def test_an_unfit_driver_is_named(stand_in, monkeypatch, tmp_path, variable, value, cause):
     monkeypatch.setenv(variable, value)
     model = Classifier(tmp_path / "model.onnx")
-    assert cause in jitney("run", model.path, "--targets", "cuda", status=1).stderr
+    assert cause in jitney("run", model.path, "--targets", "cuda", status=4).stderr
 
 
 def test_a_missing_gpu_is_named(monkeypatch):
