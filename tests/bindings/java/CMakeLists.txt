@@ -26,5 +26,6 @@ function(add_java_test name selection)
 endfunction()
 add_java_test(java --exclude-tag=gpu JITNEY_CACHE_DIR=off CUDA_VISIBLE_DEVICES=)
 if(TARGET cuda_stand_in)
-  add_java_test(java_cuda --include-tag=gpu ${on_stand_in})
+  # While it compiles, NVRTC puts its own signal handlers in, to which -Xcheck:jni would object.
+  add_java_test(java_cuda --include-tag=gpu ${on_stand_in} JAVA_TOOL_OPTIONS=-XX:+AllowUserSignalHandlers)
 endif()
