@@ -30,6 +30,7 @@ include(cmake/Install.cmake)
 include(cmake/Java.cmake)
 include(cmake/SelfContained.cmake)
 
+add_subdirectory(backends)
 add_subdirectory(bindings/c)
 add_subdirectory(bindings/cli)
 if(JITNEY_BUILD_JAVA)

@@ -45,6 +45,9 @@ class Worker {
 
   Json load_model(const Json& request) {
     read_options(request);
+    options_.targets = request.value("targets", options_.targets);
+    options_.tune = request.contains("tune_seconds");
+    options_.tune_seconds = request.value("tune_seconds", options_.tune_seconds);
     if (request.at("exact")) options_.specialize = Specialize::exact;
     path_ = request.at("path").get<std::string>();
     const Stopwatch watch;

@@ -1,8 +1,15 @@
 include(CMakePackageConfigHelpers)
 
-# The library's dependencies are all private, so its exported target is the whole package.
+# A plug-in needs the headers alone.
+add_library(jitney_plugin INTERFACE)
+add_library(jitney::plugin ALIAS jitney_plugin)
+set_target_properties(jitney_plugin PROPERTIES EXPORT_NAME plugin)
+target_compile_features(jitney_plugin INTERFACE cxx_std_20)
+target_include_directories(jitney_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+
+# The library's dependencies are all private, so its exported targets are the whole package.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/jitney)
-install(TARGETS jitney EXPORT jitney INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS jitney jitney_plugin EXPORT jitney INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/jitney TYPE INCLUDE)
 install(EXPORT jitney NAMESPACE jitney:: FILE jitneyConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(jitneyConfigVersion.cmake COMPATIBILITY SameMinorVersion)

@@ -8,6 +8,8 @@ add_test(NAME example_traced_function COMMAND traced_function)
 set_tests_properties(example_traced_function PROPERTIES
   ENVIRONMENT JITNEY_CACHE_DIR=off PASS_REGULAR_EXPRESSION "second call.* 0 kernels compiled")
 
+add_subdirectory(backend)
+
 if(JITNEY_BUILD_JAVA)
   include(UseJava)
   set(CMAKE_JAVA_COMPILE_FLAGS ${JITNEY_JAVA_FLAGS})

@@ -24,8 +24,9 @@ void execute(const Plan& plan, const Call& call, std::byte* memory) {
 void execute_steps(const StepRunner& runner) {
   const DefaultFloatMode float_mode;
   const auto steps = std::span(runner.plan.steps).first(runner.end_step).subspan(runner.first_step);
-  if (runner.plan.threads > 1 &&
-      std::ranges::any_of(steps, [](const Step& step) { return step.chunks > 1; })) {
+  if (runner.plan.threads > 1 && std::ranges::any_of(steps, [](const Step& step) {
+        return step.chunks > 1 || step.kind == StepKind::library;
+      })) {
     run_in_region(runner);
   } else {
     run_inline(runner);

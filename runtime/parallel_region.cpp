@@ -8,6 +8,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/float_mode.h"
 #include "runtime/step_runner.h"
+#include "runtime/team.h"
 #include "runtime/workers.h"
 
 namespace jitney::runtime {
@@ -73,8 +74,19 @@ class Region {
       if (chunks_of(step) > 1) take_chunks(step, thread);
       for (int spins = 0; !is_done(step); relax(spins)) {
         if (oversubscribed()) return;
+        if (take_shares()) spins = 0;
       }
     }
+  }
+
+  /// Only the leader runs a step of one chunk, so only it comes here.
+  void share(int count, const std::function<void(int)>& body) {
+    shared_body_ = &body;
+    unfinished_shares_.store(count, std::memory_order_relaxed);
+    unclaimed_shares_.store(count, std::memory_order_release);
+    take_shares();
+    for (int spins = 0; unfinished_shares_.load(std::memory_order_acquire) > 0;) relax(spins);
+    if (share_failed_.exchange(false)) std::rethrow_exception(share_error_);
   }
 
  private:
@@ -105,6 +117,22 @@ class Region {
     }
   }
 
+  /// Whether there were any.
+  bool take_shares() {
+    bool took = false;
+    for (int left = unclaimed_shares_.load(std::memory_order_relaxed); left > 0;) {
+      if (!unclaimed_shares_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+      try {
+        (*shared_body_)(left - 1);
+      } catch (...) {
+        if (!share_failed_.exchange(true)) share_error_ = std::current_exception();
+      }
+      unfinished_shares_.fetch_sub(1, std::memory_order_release);
+      took = true;
+    }
+    return took;
+  }
+
   /// After a failure the remaining chunks are still claimed and counted, but do nothing.
   void run_chunk(size_t index, int64_t chunk, int thread) {
     if (failed_.load(std::memory_order_relaxed)) return;
@@ -127,6 +155,23 @@ class Region {
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
   alignas(cache_line) std::atomic<int64_t> done_ = 0;
+  alignas(cache_line) std::atomic<int> unclaimed_shares_ = 0;
+  std::atomic<int> unfinished_shares_ = 0;
+  const std::function<void(int)>* shared_body_ = nullptr;
+  std::atomic<bool> share_failed_ = false;
+  std::exception_ptr share_error_;
+};
+
+/// The region that this thread leads, while it is free to share work out.
+thread_local Region* led_region = nullptr;
+
+struct Leading {
+  explicit Leading(Region* region) : outer(std::exchange(led_region, region)) {}
+  Leading(const Leading&) = delete;
+  Leading& operator=(const Leading&) = delete;
+  ~Leading() { led_region = outer; }
+
+  Region* outer;
 };
 
 }  // namespace
@@ -137,7 +182,14 @@ void run_in_region(const StepRunner& runner) {
   if (workers <= 0) return run_inline(runner);
   const auto region = std::make_shared<Region>(runner, workers + 1);
   invite_workers(workers, [region] { region->help(); });
+  const Leading leading(region.get());
   region->lead();
+}
+
+void share_with_team(int count, const std::function<void(int)>& body) {
+  const Leading nested(nullptr);
+  if (nested.outer != nullptr && count > 1) return nested.outer->share(count, body);
+  for (int index = 0; index < count; ++index) body(index);
 }
 
 }  // namespace jitney::runtime

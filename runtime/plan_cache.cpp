@@ -13,9 +13,14 @@ namespace {
 
 /// All that decides what a plan is, where its kernels are filed, and how long it is kept.
 auto sharing_key(std::string identity, const Settings& settings) {
-  return std::tuple(std::move(identity), settings.threads, settings.cpu_level,
-                    to_string(settings.target_list), settings.cuda_architecture, settings.device,
-                    settings.emit_dir.string(), settings.precision, settings.specialize,
+  std::vector<std::array<std::string, 3>> pins;
+  for (const auto& [first, last, target] : settings.pins) pins.push_back({first, last, target});
+  // By address, which cannot be another's while a graph that has the cache holds them.
+  std::vector<const Backend*> backends;
+  for (const auto& backend : settings.backends) backends.push_back(backend.get());
+  return std::tuple(std::move(identity), std::move(pins), std::move(backends), settings.threads,
+                    settings.cpu_level, to_string(settings.target_list), settings.cuda_architecture,
+                    settings.device, settings.emit_dir.string(), settings.precision, settings.specialize,
                     settings.disabled_passes, settings.max_plans, settings.cache_dir.string());
 }
 
@@ -69,6 +74,8 @@ std::shared_ptr<PlanCache> PlanCache::share(std::shared_ptr<const PlanSource> so
   auto own = std::make_shared<PlanCache>(std::move(source), settings.max_plans);
   // An observer is there to watch plans being built, so it must not find them ready.
   if (identity.empty() || settings.observer) return own;
+  // Tuned plans follow records that each graph reads for itself, when it is made.
+  if (settings.tune || !settings.tuning_file.empty()) return own;
 
   const auto key = sharing_key(std::move(identity), settings);
   Registry& registry = shared_caches();

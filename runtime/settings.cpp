@@ -123,10 +123,19 @@ Settings Settings::resolve(const Options& options) {
   expect_at_least("max_plans", options.max_plans, 1);
   expect_at_least("cache_max_entries", options.cache_max_entries, 1);
 
+  if (!(options.tune_seconds > 0))
+    fail(ErrorCode::invalid_input, "tune_seconds must be positive, but is {}", options.tune_seconds);
+  for (const Pin& pin : options.pins) {
+    if (targets.find(pin.target) != nullptr) continue;
+    fail(ErrorCode::invalid_input, "a pin names \"{}\", which is the kind of none of the targets {}",
+         pin.target, to_string(targets));
+  }
+
   const std::string& level = targets.host().detail;
   Settings settings{options, level.empty() ? std::string(variable("JITNEY_CPU")) : level, targets};
   if (settings.emit_dir.empty()) settings.emit_dir = variable("JITNEY_EMIT_DIR");
   make_absolute(settings.emit_dir);
+  make_absolute(settings.tuning_file);
   settings.threads = resolve_threads(options.threads);
   settings.cache_limit = resolve_cache_limit(options.cache_limit);
   resolve_cache_folders(settings);

@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
   setenv("JITNEY_CACHE_DIR", (folder + "/cache").c_str(), 1);
   // The stand-in for the CUDA driver looks there for the source of each kernel.
   setenv("JITNEY_EMIT_DIR", (folder + "/emitted").c_str(), 0);
+  setenv("JITNEY_PLUGIN_PATH", JITNEY_TEST_LIBRARIES, 1);
   unsetenv("JITNEY_CACHE_LAYERS");
   unsetenv("JITNEY_CACHE_LIMIT");
 

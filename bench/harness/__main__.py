@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bindings, latency, memory, micro, serving, speed
+from . import bindings, latency, memory, micro, serving, speed, targets
 from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
@@ -26,6 +26,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "idle": serving.idle,
     "exact": speed.exact,
     "twins": speed.twins,
+    "targets": targets.targets,
     "growth": memory.growth,
     "attention": memory.attention,
     "micro": micro.micro,

@@ -65,10 +65,12 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._exit.close()
 
-    def load(self, model: str, *, exact: bool = False, twin: bool = False) -> float:
-        """Returns the seconds that it took."""
+    def load(self, model: str, *, exact: bool = False, twin: bool = False, **options: Any) -> float:
+        """Returns the seconds that it took. Jitney also takes `targets`, and `tune_seconds`, which tunes."""
         path = str(ensure_exported(model))
-        return self._ask("load", model=model, path=path, exact=exact, twin=twin, **self._options)["seconds"]
+        return self._ask("load", model=model, path=path, exact=exact, twin=twin, **self._options, **options)[
+            "seconds"
+        ]
 
     def run(self, case: Case) -> float:
         """Runs once, and keeps the inputs for later requests. Returns the seconds that it took."""

@@ -88,7 +88,7 @@ class Program {
       send_first_call(bench_, options_);
       return success;
     }
-    if (options_.tune) listen_to("tune");
+    if (options_.tune || !options_.tuning_file.empty()) listen_to("tune");
     if (!dumped_stages_.empty()) {
       options_.observer = [this](std::string_view stage, std::string_view text) {
         if (std::ranges::count(dumped_stages_, stage) + std::ranges::count(dumped_stages_, "all") == 0)
@@ -164,7 +164,7 @@ class Program {
     add_list(command, "--disable-pass", options_.disabled_passes, "PASS", "Leave out a pass")
         .check(CLI::IsMember(stages));
     stages.insert(stages.begin(), "trace");
-    stages.insert(stages.end(), {"kernel", "cuda", "plan", "all"});
+    stages.insert(stages.end(), {"partition", "kernel", "cuda", "plan", "all"});
     add_list(command, "--dump", dumped_stages_, "STAGE", "Print a stage of the compiler")
         .check(CLI::IsMember(stages));
   }

@@ -1,25 +1,46 @@
 #include <algorithm>
 
+#include "jit/backends/registry.h"
 #include "jit/passes/passes.h"
 
 namespace jitney::jit {
 namespace {
 
-bool has_device_kernel(const Ir& ir, const Node& node) {
-  if (const auto* host = node.as<prim::Host>())
-    return host->call->sorts_keys || host->call->side == runtime::Side::device;
+using runtime::Side;
+
+/// What a pinned back end does not take stays on its side, if Jitney's own kernels may run there.
+Side side_of_pin(const Node& node, const runtime::Settings& settings) {
+  const std::string_view kind = node.placement.pin;
+  if (settings.target_list.find(kind) == nullptr) {
+    fail(ErrorCode::invalid_input,
+         R"(the node "{}" is pinned to "{}", which is none of the outer graph's targets {})", node.source,
+         kind, to_string(settings.target_list));
+  }
+  const auto backend = find_backend(settings, kind);
+  const bool on_device =
+      backend ? backend->runs_on_device() && settings.target_list.find("cuda") : kind == "cuda";
+  return on_device ? Side::device : Side::host;
+}
+
+}  // namespace
+
+bool has_kernel(const Ir& ir, const Node& node, Side side) {
+  if (const auto* host = node.as<prim::Host>()) return host->call->sorts_keys || host->call->side == side;
+  if (side == Side::host)
+    return !(node.is<prim::MatMul>() || node.is<prim::Conv>()) || ir[node.inputs[0]].dtype() == node.dtype();
   const auto holds_strings = [&](NodeId input) { return ir[input].dtype() == DType::string; };
   return !node.is<prim::Input>() && !node.is<prim::Constant>() && node.dtype() != DType::string &&
          std::ranges::none_of(node.inputs, holds_strings);
 }
 
-}  // namespace
-
 void assign_targets(Ir& ir, const runtime::Settings& settings) {
   const Target* gpu = settings.target_list.find("cuda");
-  if (gpu == nullptr || gpu > &settings.target_list.host()) return;
+  const Side first = gpu != nullptr && gpu < &settings.target_list.host() ? Side::device : Side::host;
   for (NodeId id = 0; id < ir.size(); ++id) {
-    if (has_device_kernel(ir, ir[id])) ir.place(id, {runtime::Side::device});
+    const Node& node = ir[id];
+    const Side side = node.placement.pin.empty() ? first : side_of_pin(node, settings);
+    if (side == Side::device && has_kernel(ir, node, side))
+      ir.place(id, {.side = side, .pin = node.placement.pin});
   }
 }
 

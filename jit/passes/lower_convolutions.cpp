@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "jit/passes/passes.h"
+#include "jit/plan/variants.h"
 #include "runtime/arithmetic.h"
 
 namespace jitney::jit {
@@ -175,6 +176,7 @@ int winograd_patch(const Ir& ir, const Node& conv) {
       !is_plain_weight(ir, conv.inputs[1])) {
     return 0;
   }
+  if (const auto patch = forced_patch(conv.placement.variant)) return *patch;
   // Costs are in multiply-adds. One weight from main memory takes as long as this many, and partly overlaps
   // them.
   constexpr double weight_fetch = 24;

@@ -21,8 +21,17 @@ constexpr Pass passes[] = {
     {"gather_first", gather_first},
     {"simplify", simplify},
     {"split_reductions", split_reductions},
-    {"lower_convolutions", lower_convolutions, false},
 };
+
+constexpr Pass lowering_passes[] = {{"lower_convolutions", lower_convolutions, false}};
+
+void run_all(std::span<const Pass> list, Ir& ir, const runtime::Settings& settings) {
+  for (const Pass& pass : list) {
+    if (!is_enabled(settings, pass.name)) continue;
+    pass.run(ir, settings);
+    show_stage(pass.name, ir, settings);
+  }
+}
 
 }  // namespace
 
@@ -30,18 +39,19 @@ bool is_enabled(const runtime::Settings& settings, std::string_view stage) {
   return std::ranges::find(settings.disabled_passes, stage) == settings.disabled_passes.end();
 }
 
+void show_stage(std::string_view stage, const Ir& ir, const runtime::Settings& settings) {
+  if (!settings.observer) return;
+  verify(ir);
+  settings.observer(stage, to_text(ir));
+}
+
 void run_passes(Ir& ir, const runtime::Settings& settings) {
-  const auto show = [&](std::string_view stage) {
-    if (!settings.observer) return;
-    verify(ir);
-    settings.observer(stage, to_text(ir));
-  };
-  show("trace");
-  for (const Pass& pass : passes) {
-    if (!is_enabled(settings, pass.name)) continue;
-    pass.run(ir, settings);
-    show(pass.name);
-  }
+  show_stage("trace", ir, settings);
+  run_all(passes, ir, settings);
+}
+
+void run_lowering_passes(Ir& ir, const runtime::Settings& settings) {
+  run_all(lowering_passes, ir, settings);
 }
 
 void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {

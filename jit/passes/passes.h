@@ -20,15 +20,21 @@ inline constexpr std::string_view reuse_memory = "reuse_memory";
 
 bool is_enabled(const runtime::Settings& settings, std::string_view stage);
 
-/// Runs the list of passes. With an observer, each result is verified and shown to it.
+/// If there is an observer, verifies the graph and shows it.
+void show_stage(std::string_view stage, const Ir& ir, const runtime::Settings& settings);
+
+/// Run the passes that come before back ends see the graph, and those that come after. Each result is shown.
 void run_passes(Ir& ir, const runtime::Settings& settings);
+void run_lowering_passes(Ir& ir, const runtime::Settings& settings);
+
+/// Whether Jitney's own kernels can compute the node on that side.
+bool has_kernel(const Ir& ir, const Node& node, runtime::Side side);
 
 /// Visits the live nodes in order and puts what `rule` gives in each one's place. The rule sees the node over
 /// its rewritten inputs (`id`), and as it was (`original`).
 void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& rule);
 
-/// Gives each node its side: the GPU's if that comes before the CPU among the targets, and has a kernel for
-/// it.
+/// Each node gets its side: that of its pin, or else that of the first of "cpu" and "cuda" in the list.
 void assign_targets(Ir& ir, const runtime::Settings& settings);
 /// On a GPU, product(f32(x), f32(y)) becomes product(x, y) for 16-bit x and y. A product's precision may
 /// round its operands to that first.

@@ -99,6 +99,7 @@ int64_t place_in(Space space, int64_t alignment, PlanDraft& draft, bool reuse) {
     for (BufferRef& buffer : step.step.buffers) {
       if (buffer.space != space) continue;
       Block& block = blocks[buffer.index];
+      if (block.offset < 0) block.offset = arena.take(block.bytes);  // scratch memory
       buffer = {space, 0, block.offset + buffer.offset};
       in_use.push_back(&block);
     }

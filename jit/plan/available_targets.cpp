@@ -1,7 +1,10 @@
 #include "jit/plan/available_targets.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "jit/backends/registry.h"
 #include "jit/nvrtc/compiler.h"
 #include "runtime/cuda/device.h"
 #include "runtime/fail.h"
@@ -36,27 +39,43 @@ int cuda_architecture(const Target& target, int device, bool is_only_choice) {
   return architecture;
 }
 
+/// Throws `unsupported` if the target cannot be used. A back end on a GPU needs the compiler too, for changes
+/// of layout.
+void expect_available(const Target& target, runtime::Settings& settings) {
+  const TargetList& listed = settings.target_list;
+  const auto backend = find_backend(settings, target.kind);
+  const std::string obstacle =
+      backend
+          ? in_backend(target.kind, [&] { return backend->why_unavailable(context_of(settings, target)); })
+          : "";
+  if (!obstacle.empty()) throw Error(ErrorCode::unsupported, obstacle);
+  if (backend ? !backend->runs_on_device() : target.kind != "cuda") return;
+  const Target* gpu = listed.find("cuda");
+  const bool is_only_choice = listed.size() == 2 && listed.host().is_implied;
+  settings.cuda_architecture =
+      cuda_architecture(gpu != nullptr ? *gpu : Target{"cuda"}, settings.device, is_only_choice);
+}
+
 }  // namespace
 
 void keep_available_targets(runtime::Settings& settings) {
-  const TargetList& listed = settings.target_list;
+  load_backends(settings);
   std::vector<std::string> kept;
-  for (const Target& target : listed) {
-    if (target.kind != "cpu" && target.kind != "cuda")
-      fail(ErrorCode::unsupported, "the target \"{}\" is not supported; expected cpu or cuda",
-           to_string(target));
+  std::vector<std::string> obstacles;
+  for (const Target& target : settings.target_list) {
     try {
-      if (target.kind == "cuda")
-        settings.cuda_architecture = cuda_architecture(target, settings.device, listed.host().is_implied);
+      expect_available(target, settings);
       if (!target.is_implied) kept.push_back(to_string(target));
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
-      const std::string message =
-          fmt::format("the target \"{}\" is unavailable: {}", to_string(target), error.what());
-      if (listed.host().is_implied) throw Error(ErrorCode::unsupported, message);
-      settings.write_log("targets", message);
+      obstacles.push_back(
+          fmt::format("the target \"{}\" is unavailable: {}", to_string(target), error.what()));
+      if (std::ranges::count(settings.pins, target.kind, &Pin::target) > 0)
+        fail(ErrorCode::unsupported, "a pin cannot hold, since {}", obstacles.back());
     }
   }
+  if (kept.empty()) fail(ErrorCode::unsupported, "{}", fmt::join(obstacles, "; "));
+  for (const std::string& obstacle : obstacles) settings.write_log("targets", obstacle);
   settings.target_list = TargetList(kept);
 }
 

@@ -7,6 +7,7 @@
 #include "jit/plan/available_targets.h"
 #include "jit/plan/kernel_store.h"
 #include "jit/plan/lowering.h"
+#include "jit/tune/partitioner.h"
 #include "jitney/trace.h"
 #include "runtime/cuda/device_plan.h"
 #include "runtime/executor.h"
@@ -23,8 +24,10 @@ using runtime::Counter;
 /// Builds plans by tracing a function and compiling what it does.
 class JitSource : public runtime::PlanSource {
  public:
-  JitSource(std::shared_ptr<const Function> function, const kernels::CpuTarget& target)
-      : function_(std::move(function)), target_(target) {}
+  JitSource(std::shared_ptr<const Function> function, const runtime::Settings& settings)
+      : function_(std::move(function)),
+        target_(kernels::cpu_target(settings.cpu_level)),
+        partitioner_(settings) {}
 
   const std::shared_ptr<const Function>& function() const { return function_; }
   const runtime::Signature& signature() const override { return function_->signature(); }
@@ -32,7 +35,23 @@ class JitSource : public runtime::PlanSource {
 
   std::shared_ptr<const runtime::Plan> build(const runtime::PlanRequest& request) const override {
     const runtime::DefaultFloatMode float_mode;  // folded constants must not depend on the caller's
-    PlanDraft draft = make_draft(request);
+    Traced traced = trace_and_optimize(request);
+    partitioner_.run(traced.ir, request, std::bind_front(&JitSource::compile, this));
+    return compile(traced, request);
+  }
+
+ private:
+  Traced trace_and_optimize(const runtime::PlanRequest& request) const {
+    const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
+    const Precision precision = precision_of(request.settings);
+    Traced traced = request.after ? trace(*function_, *request.after, request.contents, precision)
+                                  : trace(*function_, request.inputs, precision);
+    run_passes(traced.ir, request.settings);
+    return traced;
+  }
+
+  std::shared_ptr<const runtime::Plan> compile(Traced& traced, const runtime::PlanRequest& request) const {
+    PlanDraft draft = make_draft(traced, request);
     complete(draft, request);
     const bool has_device_steps = uses_device(draft);
     draft.plan.steps.reserve(draft.steps.size());
@@ -42,14 +61,10 @@ class JitSource : public runtime::PlanSource {
     return std::make_shared<runtime::Plan>(std::move(draft.plan));
   }
 
- private:
-  PlanDraft make_draft(const runtime::PlanRequest& request) const {
+  PlanDraft make_draft(Traced& traced, const runtime::PlanRequest& request) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const runtime::Settings& settings = request.settings;
-    Traced traced = request.after
-                        ? trace(*function_, *request.after, request.contents, precision_of(settings))
-                        : trace(*function_, request.inputs, precision_of(settings));
-    run_passes(traced.ir, settings);
+    run_lowering_passes(traced.ir, settings);
     const FusedGraph fused = fuse(traced.ir, is_enabled(settings, optional_stage::fuse));
     if (settings.observer) settings.observer(optional_stage::fuse, to_text(traced.ir, fused));
     PlanDraft draft = lower({traced.ir, fused, settings, target_});
@@ -101,6 +116,7 @@ class JitSource : public runtime::PlanSource {
 
   std::shared_ptr<const Function> function_;
   const kernels::CpuTarget& target_;
+  Partitioner partitioner_;
 };
 
 }  // namespace
@@ -115,7 +131,7 @@ Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings set
     }
   }
   keep_available_targets(settings);
-  auto source = std::make_shared<JitSource>(std::move(function), kernels::cpu_target(settings.cpu_level));
+  auto source = std::make_shared<JitSource>(std::move(function), settings);
   return runtime::make_graph(std::move(source), std::move(settings), std::move(counters));
 }
 

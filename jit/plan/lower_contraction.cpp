@@ -78,8 +78,9 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   const Shape& shape = product.shape();
   const int64_t depth = ir[product.inputs[0]].shape().back();
 
-  ContractionSpec spec{.dtype = product.dtype(),
-                       .tile = kernels::choose_tile(planner.target, product.dtype(), shape.back())};
+  ContractionSpec spec{
+      .dtype = product.dtype(),
+      .tile = kernels::choose_tile(planner.target, product.dtype(), shape.back(), product.placement.variant)};
   const int64_t width = kernels::panel_width(planner.target, spec.dtype, spec.tile);
   const int64_t panels = ceil_div(shape.back(), width);
   const auto layout = weight_layout(ir, product.inputs[1], width);

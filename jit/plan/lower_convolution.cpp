@@ -69,7 +69,7 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   const int64_t filters = shape[1];
   const int64_t channels = planner.ir[conv.inputs[0]].shape()[1];
   const int patch = winograd_patch(planner.ir, conv);
-  kernels::Tile tile = kernels::choose_tile(planner.target, f32, filters);
+  kernels::Tile tile = kernels::choose_tile(planner.target, f32, filters, conv.placement.variant);
   const int64_t width = kernels::panel_width(planner.target, f32, tile);
   const auto weight = planner.ir[planner.ir.base_of(conv.inputs[1])].as<prim::Constant>()->weight;
   const auto pack = [=](int threads) { return pack_winograd(*weight, filters, patch, width, threads); };

@@ -52,6 +52,16 @@ void lower_host_call(Planner& planner, const FusedKernel& kernel) {
   draft.step.host = node.as<prim::Host>()->call;
   draft.step.tasks = draft.step.host->tasks;
   draft.cycles = draft.step.host->cycles;
+  if (const runtime::HostCall& call = *draft.step.host; !call.target.empty()) {
+    draft.step.kind = runtime::StepKind::library;
+    draft.step.flops = call.flops;
+    draft.step.sources = call.sources;
+    if (call.scratch_bytes > 0) {
+      draft.access(planner.new_block({u8, {call.scratch_bytes}}, {0}), {});
+      std::swap(draft.step.buffers[draft.result], draft.step.buffers.back());
+      ++draft.result;
+    }
+  }
   planner.add(std::move(draft));
 }
 

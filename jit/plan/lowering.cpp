@@ -186,7 +186,9 @@ void share_out(PlanDraft& draft, int threads) {
     // Chunks of unequal numbers of tasks even out only if they are many.
     if (step.step.tasks < 2 * chunks && chunks >= threads) chunks = step.step.tasks;
     step.step.chunks = static_cast<int32_t>(std::clamp<int64_t>(chunks, 1, step.step.tasks));
-    if (step.step.chunks > 1 && !step.step.band.is_producer) shared_cycles += step.cycles;
+    if ((step.step.chunks > 1 && !step.step.band.is_producer) ||
+        (step.step.kind == runtime::StepKind::library && step.step.side == runtime::Side::host))
+      shared_cycles += step.cycles;
   }
   draft.plan.threads = static_cast<int>(std::min<double>(threads, 1 + shared_cycles / least_parallel_cycles));
 }

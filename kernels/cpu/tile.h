@@ -11,8 +11,8 @@ namespace jitney::kernels {
 inline constexpr int depth_unroll = 4;
 
 /// The tile that covers `columns` at the least cost. It depends on nothing else, because weights are packed
-/// for it.
-Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns);
+/// for it. A `variant` from 1 on names one of the level's tiles instead, if it has that many.
+Tile choose_tile(const CpuTarget& target, DType sum, int64_t columns, size_t variant = 0);
 
 inline int64_t panel_width(const Machine& target, DType sum, const Tile& tile) {
   return int64_t{tile.vectors} * target.lanes(sum);

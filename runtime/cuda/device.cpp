@@ -40,6 +40,12 @@ int architecture_of(int device) {
   return 10 * read(DeviceAttribute::capability_major) + read(DeviceAttribute::capability_minor);
 }
 
+std::string name_of(int device) {
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), handle_of(device)), "read the device's name");
+  return name.data();
+}
+
 DeviceScope::DeviceScope(int device) {
   check(driver().cuCtxPushCurrent(primary_context(device)), "enter the context");
 }

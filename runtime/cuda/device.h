@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "runtime/cuda/driver.h"
 
@@ -12,6 +13,9 @@ inline constexpr int on_host = -1;
 /// The compute capability of a GPU, as 90 for sm_90. Opens the driver, and throws `unsupported` saying what
 /// is missing if there is no driver or no such device.
 int architecture_of(int device);
+
+/// Its model. Throws as `architecture_of` does.
+std::string name_of(int device);
 
 /// Makes a GPU's primary context current on this thread, and then restores the one that was.
 class DeviceScope {

@@ -40,6 +40,7 @@ inline const auto per_thread_stream = reinterpret_cast<Stream>(2);
   X(cuGetErrorName, cuGetErrorName, Status, const char**)                                                 \
   X(cuDeviceGetCount, cuDeviceGetCount, int*)                                                             \
   X(cuDeviceGet, cuDeviceGet, int*, int)                                                                  \
+  X(cuDeviceGetName, cuDeviceGetName, char*, int, int)                                                    \
   X(cuDeviceGetAttribute, cuDeviceGetAttribute, int*, DeviceAttribute, int)                               \
   X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, Context*, int)                                    \
   X(cuCtxPushCurrent, cuCtxPushCurrent_v2, Context)                                                       \

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 extern "C" {
 #pragma GCC visibility push(default)
@@ -17,6 +18,12 @@ int64_t stand_in_calls(const char* symbol);
 int64_t stand_in_pending_work();
 /// Why a kernel failed, or "". Unlike a real driver, the stand-in is usable again afterwards.
 const char* stand_in_take_fault();
+
+/// For doubles of other libraries: puts work, which gives a fault or "", on a stream, and tells whether it
+/// could.
+bool stand_in_enqueue(void* stream, const std::function<const char*()>& work);
+/// For that work: where the host keeps some bytes of a GPU's memory, or null if they are none.
+void* stand_in_device_bytes(const void* address, int64_t bytes);
 
 #pragma GCC visibility pop
 }

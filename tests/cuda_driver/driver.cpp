@@ -278,6 +278,12 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return answer(__func__, [&] { *device = device_at(ordinal).device; });
 }
 
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  return answer(__func__, [&] {
+    *fmt::format_to_n(name, size - 1, "Stand-in {}", device_at(device).architecture).out = '\0';
+  });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return answer(__func__, [&] {
     const bool is_major = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
@@ -544,6 +550,14 @@ extern "C" [[gnu::visibility("default")]] CUresult cuEventElapsedTime(float* mil
     require(*start->time && *end->time, CUDA_ERROR_NOT_READY);
     *milliseconds = std::chrono::duration<float, std::milli>(**end->time - **start->time).count();
   });
+}
+
+bool stand_in_enqueue(void* stream, const std::function<const char*()>& work) {
+  return answer(__func__, [&] { enqueue(static_cast<CUstream>(stream), work); }) == CUDA_SUCCESS;
+}
+
+void* stand_in_device_bytes(const void* address, int64_t bytes) {
+  return stand_in::find_bytes(reinterpret_cast<uint64_t>(address), bytes);
 }
 
 void stand_in_limit_memory(int64_t more_bytes) {

@@ -2,15 +2,22 @@
 
 import json
 import os
+import platform
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("JITNEY_BUILD_DIR", ROOT / "build")).resolve() / "bin"
+TUTORIAL_PLUGIN = PROGRAMS.parent / "lib" / "libpanels.so"
+
+needs_onednn = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="scripts/setup has oneDNN for x86-64"
+)
 
 
 def execute(program, *arguments, status=0, **options):

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from command import PROGRAMS, ROOT, execute, input_flags, jitney_json, run_model
+from command import PROGRAMS, ROOT, execute, input_flags, jitney_json, needs_onednn, run_model
 from huggingface_hub import hf_hub_download
 from tokenizers import BertWordPieceTokenizer
 
@@ -45,6 +45,15 @@ def test_agrees_with_onnx_runtime(minilm, reference, tmp_path, batch, length):
     expected = reference.run(None, inputs)[0]
     actual, _ = run_model(minilm, tmp_path, inputs)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max(), strict=True)
+
+
+@needs_onednn
+def test_onednn_does_nearly_all_of_the_arithmetic(minilm, reference, tmp_path):
+    inputs = random_inputs(2, 16)
+    expected = reference.run(None, inputs)[0]
+    actual, stats = run_model(minilm, tmp_path, inputs, "--targets", "onednn,cpu")
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max(), strict=True)
+    assert stats["library_flops"] >= 0.9 * stats["flops"]
 
 
 def test_a_second_process_and_a_new_length_compile_nothing(minilm, tmp_path):

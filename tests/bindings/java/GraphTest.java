@@ -97,6 +97,14 @@ class GraphTest {
   }
 
   @Test
+  void cutsPinsAndTunes() {
+    Options options = new Options().pin("0", "scale", "cpu").pin("1", "1", "cpu").tune(true).tuneSeconds(0.5);
+    Graph front = Jitney.load(model, options).cutOut("0", "scale");
+    assertArrayEquals(new float[] {2, -3}, Jitney.run(front, ones(1)).get("scaled").toFloatArray());
+    TensorTest.assertRefused("backwards", () -> Jitney.load(model, options.pin("rectify", "0", "cpu")));
+  }
+
+  @Test
   void aStrictGraphRunsWhatWasPrepared() {
     Graph graph = Jitney.load(model, new Options().strict(Options.Strict.NO_TRACE).maxPlans(7).threads(1));
     Jitney.prepare(graph, ones(1));
