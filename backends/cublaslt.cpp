@@ -27,9 +27,10 @@ struct Library {
   std::string problem;
   void* handle =
       dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW | RTLD_LOCAL);
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define JITNEY_FIND(name) \
   decltype(::cublasLt##name)* name = find<decltype(::cublasLt##name)>("cublasLt" #name)
+  // NOLINTEND(bugprone-macro-parentheses)
   JITNEY_FIND(Create);
   JITNEY_FIND(GetStatusName);
   JITNEY_FIND(GetVersion);
