@@ -1,4 +1,4 @@
-// The target "cublaslt": products with a scale, a bias, a residual and ReLU, on a GPU.
+// The target "cublaslt": products with a scale, a bias and a residual, on a GPU.
 #include <cublasLt.h>
 #include <dlfcn.h>
 
@@ -83,7 +83,6 @@ struct Product {
   /// Positions among the operands; 0 for none.
   size_t bias = 0;
   size_t residual = 0;
-  bool relu = false;
 
   auto layout(cudaDataType element, int64_t height, int64_t width) const {
     cublasLtMatrixLayout_t made = nullptr;
@@ -108,9 +107,7 @@ struct Product {
       check(lt().MatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value), sizeof(T)));
     };
     set(CUBLASLT_MATMUL_DESC_TRANSA, right_by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, bias != 0
-                                           ? (relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
-                                           : (relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT));
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, bias != 0 ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
     if (bias != 0) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, launch.operands[bias]);
 
     const auto right = right_by_columns ? layout(type, depth, columns) : layout(type, columns, depth);
@@ -125,15 +122,14 @@ struct Product {
   }
 };
 
-/// The epilogue is relu(scale * product + residual + bias). False for what does not fit that.
+/// The epilogue is scale * product + residual + bias. False for what does not fit that. Nothing promises that
+/// the library's ReLU keeps NaN.
 bool append(const PostOp& step, Product& product, Offer& offer) {
-  if (step.other == nullptr || product.relu) return false;
+  if (step.other == nullptr) return false;
   const Node& other = *step.other;
   const int64_t last = std::ssize(other.shape) - 1;
   const auto is_whole = [&](int64_t axis) { return other.shape[axis] == 1 || varies_along(other, axis); };
-  if (step.op == "max" && other.uniform == 0.0) {
-    product.relu = true;
-  } else if (step.op == "mul" && other.uniform.value_or(0) != 0 && offer.name == "matmul") {
+  if (step.op == "mul" && other.uniform.value_or(0) != 0 && offer.name == "matmul") {
     product.scale = static_cast<float>(*other.uniform);
   } else if (step.op == "add" && product.bias == 0 && !other.uniform && varies_only_along(other, last)) {
     product.bias = offer.operands.size();

@@ -19,7 +19,7 @@ extern "C" JITNEY_API void __cxa_call_terminate(void*) noexcept { std::terminate
 namespace jitney::backend {
 namespace {
 
-// Bias, residual and the two bounds of a clip. Each more is another candidate for tuning to time.
+// A bias, a scale, a residual and tanh. Each more is another candidate for tuning to time.
 constexpr size_t most_post_ops = 4;
 
 void check(dnnl_status_t status) {
@@ -225,19 +225,13 @@ class Call {
     return dnnl_post_ops_append_eltwise(post_ops_.get(), kind, alpha, beta) == dnnl_success;
   }
 
-  bool append_unary(std::string_view op) {
-    return op == "gelu" ? append_eltwise(dnnl_eltwise_gelu_erf)
-                        : op == "tanh" && append_eltwise(dnnl_eltwise_tanh);
-  }
+  // Its ReLU and clip would turn NaN into their bound, and its GELU infinity into NaN.
+  bool append_unary(std::string_view op) { return op == "tanh" && append_eltwise(dnnl_eltwise_tanh); }
 
   bool append_scalar(std::string_view op, float number) {
     if (!std::isfinite(number)) return false;
     if (op == "add") return append_eltwise(dnnl_eltwise_linear, 1, number);
-    if (op == "mul") return append_eltwise(dnnl_eltwise_linear, number, 0);
-    if (op == "max")
-      return number == 0 ? append_eltwise(dnnl_eltwise_relu)
-                         : append_eltwise(dnnl_eltwise_clip, number, INFINITY);
-    return op == "min" && append_eltwise(dnnl_eltwise_clip, -INFINITY, number);
+    return op == "mul" && append_eltwise(dnnl_eltwise_linear, number, 0);
   }
 
   /// For one number for each channel, or one for each element.

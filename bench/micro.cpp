@@ -85,6 +85,23 @@ void bandwidth_layer_norm(benchmark::State& state) {
 }
 BENCHMARK(bandwidth_layer_norm)->Apply(in_microseconds);
 
+void bandwidth_rms_norm(benchmark::State& state) {
+  const Tensor scale = random({row_width});
+  time_traffic(state, graph([=](Value x) { return rms_norm(x, scale); }), large_tensor());
+}
+BENCHMARK(bandwidth_rms_norm)->Apply(in_microseconds);
+
+void bandwidth_rms_norm_as_expression(benchmark::State& state) {
+  const auto norm = [scale = random({row_width})](Value x) {
+    return compute({x.size(0), row_width}, [&](Value i, Value j) {
+      const Value squares = sum_over(row_width, [&](Value k) { return square(at(x, i, k)); });
+      return at(x, i, j) / sqrt(squares / row_width + 1e-5) * at(scale, j);
+    });
+  };
+  time_traffic(state, graph(norm), large_tensor());
+}
+BENCHMARK(bandwidth_rms_norm_as_expression)->Apply(in_microseconds);
+
 void kernel_matmul(benchmark::State& state) {
   const int64_t rows = state.range(0);
   const Tensor weight = random({state.range(1), state.range(2)});

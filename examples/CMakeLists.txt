@@ -9,6 +9,7 @@ set_tests_properties(example_traced_function PROPERTIES
   ENVIRONMENT JITNEY_CACHE_DIR=off PASS_REGULAR_EXPRESSION "second call.* 0 kernels compiled")
 
 add_subdirectory(backend)
+add_subdirectory(custom_operator)
 
 if(JITNEY_BUILD_JAVA)
   include(UseJava)

@@ -10,6 +10,10 @@
 
 namespace jitney::runtime {
 
+/// Checks the arguments, and lists them as PlanRequest::inputs does.
+std::vector<std::optional<TensorType>> flat_types(const Signature& signature,
+                                                  std::span<const ArgumentType> arguments);
+
 /// What the copies of one Graph share.
 class GraphState {
  public:

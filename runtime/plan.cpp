@@ -9,8 +9,9 @@ std::string to_text(const BufferRef& buffer) {
   constexpr std::string_view spaces[] = {"arena", "input",        "output",         "constant",
                                          "band",  "device_arena", "device_constant"};
   std::string text(spaces[static_cast<int>(buffer.space)]);
-  if (buffer.space != Space::arena) text += std::to_string(buffer.index);
-  if (buffer.offset != 0 || buffer.space == Space::arena) text += fmt::format("+{}", buffer.offset);
+  const bool is_arena = buffer.space == Space::arena || buffer.space == Space::device_arena;
+  if (!is_arena) text += std::to_string(buffer.index);
+  if (buffer.offset != 0 || is_arena) text += fmt::format("+{}", buffer.offset);
   return text;
 }
 
@@ -33,10 +34,10 @@ std::string_view to_string(StepKind kind) {
 }
 
 std::string to_text(const Plan& plan) {
-  std::string text =
-      fmt::format("plan: {} steps, {} threads, arena {} bytes, scratch {} bytes{}\n", plan.steps.size(),
-                  plan.threads, plan.arena_bytes, plan.scratch_bytes,
-                  plan.device ? fmt::format(", device arena {} bytes", plan.device_arena_bytes) : "");
+  std::string text = fmt::format(
+      "plan: {} steps, {} threads, arena {} bytes, scratch {} bytes{}\n", plan.steps.size(), plan.threads,
+      plan.arena_bytes, plan.scratch_bytes,
+      plan.device_arena_bytes > 0 ? fmt::format(", device arena {} bytes", plan.device_arena_bytes) : "");
   for (size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
     std::vector<std::string> buffers;

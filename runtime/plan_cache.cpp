@@ -72,8 +72,9 @@ std::shared_ptr<PlanCache> PlanCache::share(std::shared_ptr<const PlanSource> so
                                             const Settings& settings) {
   std::string identity = source->identity();
   auto own = std::make_shared<PlanCache>(std::move(source), settings.max_plans);
-  // An observer is there to watch plans being built, so it must not find them ready.
-  if (identity.empty() || settings.observer) return own;
+  // Observers, instruments and passes are there to see plans being built, so they must not find them ready.
+  if (identity.empty() || settings.observer || !settings.instruments.empty() || !settings.passes.empty())
+    return own;
   // Tuned plans follow records that each graph reads for itself, when it is made.
   if (settings.tune || !settings.tuning_file.empty()) return own;
 

@@ -119,6 +119,8 @@ void resolve_cache_folders(Options& options) {
 Settings Settings::resolve(const Options& options) {
   const TargetList targets(options.targets);
   check_precision(options.precision, targets);
+  if (std::ranges::count(options.instruments, nullptr) + std::ranges::count(options.passes, nullptr) > 0)
+    fail(ErrorCode::invalid_input, "an instrument or a pass is null");
   expect_at_least("device", options.device, 0);
   expect_at_least("max_plans", options.max_plans, 1);
   expect_at_least("cache_max_entries", options.cache_max_entries, 1);

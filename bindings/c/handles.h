@@ -103,4 +103,21 @@ inline jitney_value to_c(Value value) {
 
 std::vector<Value> values_of(const jitney_value* values, size_t count);
 
+struct Release {
+  void operator()(const void* handle) const { jitney_release(handle); }
+};
+template <class Kind>
+using Owned = std::unique_ptr<Kind, Release>;
+
+/// What a traced callback adds to the list that it is given.
+template <class Callback>
+std::vector<Value> values_from(const Callback& callback) {
+  const Owned<jitney_value_list> outputs(new jitney_value_list);
+  const CallbackScope scope;
+  scope.finish(callback(outputs.get()));
+  std::vector<Value> results;
+  for (const Argument<Value>& output : outputs->content.list()) results.push_back(output.value);
+  return results;
+}
+
 }  // namespace jitney::c

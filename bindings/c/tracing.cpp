@@ -11,13 +11,9 @@ namespace {
 Values call_back(jitney_callback callback, const Values& values) {
   std::vector<jitney_value> inputs;
   for (const Value value : values) inputs.push_back(to_c(value));
-  const std::unique_ptr<jitney_value_list, void (*)(const void*)> outputs(new jitney_value_list,
-                                                                          jitney_release);
-  const CallbackScope scope;
-  scope.finish(callback.function(callback.user, inputs.data(), inputs.size(), outputs.get()));
-  Values results;
-  for (const Argument<Value>& output : outputs->content.list()) results.push_back(output.value);
-  return results;
+  return values_from([&](jitney_value_list* outputs) {
+    return callback.function(callback.user, inputs.data(), inputs.size(), outputs);
+  });
 }
 
 }  // namespace

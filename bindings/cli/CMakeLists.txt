@@ -8,8 +8,8 @@ target_include_directories(jitney_tools INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(jitney_tools SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(jitney_tools PUBLIC jitney::jitney fmt::fmt Threads::Threads)
 
-add_executable(jitney_cli bench.cpp check.cpp compare.cpp main.cpp model.cpp print_json.cpp print_text.cpp
-                          run.cpp warm.cpp)
+add_executable(jitney_cli bench.cpp check.cpp compare.cpp inspect.cpp main.cpp model.cpp picture.cpp
+                          print_json.cpp print_text.cpp run.cpp warm.cpp)
 target_compile_definitions(jitney_cli PRIVATE JITNEY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(jitney_cli PRIVATE jitney_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(jitney_cli PROPERTIES OUTPUT_NAME jitney INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")

@@ -10,6 +10,7 @@
 #include "compare.h"
 #include "jitney/cache.h"
 #include "jitney/error.h"
+#include "jitney/inspect.h"
 #include "jitney/prepare.h"
 #include "jitney/profile.h"
 #include "timing.h"
@@ -32,13 +33,19 @@ struct ModelRequest {
 
 Graph load_model(const ModelRequest& request, const Options& options);
 
-struct InspectReport {
-  Metadata metadata;
-  std::vector<TensorInfo> inputs;
-  std::vector<TensorInfo> outputs;
+struct InspectRequest : ModelRequest {
+  std::vector<std::string> stages;
+  std::string picture;
+  bool time_passes = false;
 };
 
-InspectReport inspect_model(const ModelRequest& request, const Options& options);
+struct InspectReport {
+  ModelSurvey model;
+  Inspection inspection = {};
+  std::vector<std::pair<std::string, double>> pass_seconds = {};
+};
+
+InspectReport inspect_model(const InspectRequest& request, Options options);
 
 struct TensorReport {
   std::string name;

@@ -35,6 +35,8 @@ ExitCode exit_code(const Report& report) {
     if (check->count(Verdict::wrong) + check->count(Verdict::failed) > 0) return found_faults;
     if (check->count(Verdict::refused) > 0) return not_supported;
   }
+  const auto* inspected = std::get_if<InspectReport>(&report);
+  if (inspected != nullptr && !inspected->model.unsupported.empty()) return not_supported;
   const auto* verify = std::get_if<VerifyReport>(&report);
   return verify != nullptr && !verify->removed.empty() ? found_faults : success;
 }
@@ -187,9 +189,16 @@ class Program {
   }
 
   void add_inspect() {
-    CLI::App& command = add_command(app_, "inspect", "Show a model's inputs, outputs and metadata",
-                                    [this] { return inspect_model(inspect_, options_); });
+    CLI::App& command =
+        add_command(app_, "inspect", "Show what a model holds and, with shapes, how it compiles",
+                    [this] { return inspect_model(inspect_, options_); });
     add_model_options(command, inspect_);
+    add_list(command, "--show", inspect_.stages, "STAGES", "Only these stages")
+        .delimiter(',')
+        ->check(CLI::IsMember(inspection_stages()));
+    command.add_option("--picture", inspect_.picture, "Run the model, and draw its steps as SVG")
+        ->type_name("FILE");
+    command.add_flag("--time-passes", inspect_.time_passes, "Show how long each pass takes");
     command.add_option("--emit", options_.emit_dir, "Write each GPU kernel's .cu and .cubin here")
         ->type_name("DIR");
   }
@@ -272,7 +281,7 @@ class Program {
   bool json_ = false;
   std::vector<std::string> dumped_stages_;
   std::string first_call_cache_;
-  ModelRequest inspect_;
+  InspectRequest inspect_;
   RunRequest run_;
   CheckRequest check_;
   BenchRequest bench_;

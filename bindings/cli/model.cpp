@@ -12,13 +12,4 @@ Graph load_model(const ModelRequest& request, const Options& options) {
   return request.bound_files.empty() ? graph : jitney::bind(graph, read_inputs(graph, request.bound_files));
 }
 
-InspectReport inspect_model(const ModelRequest& request, const Options& options) {
-  const Graph graph = load_model(request, options);
-  if (!options.emit_dir.empty() || options.observer) {
-    prepare_all(graph,
-                {types_of(complete_inputs(graph, read_inputs(graph, request.input_files), request.shapes))});
-  }
-  return {graph.metadata(), graph.inputs(), graph.outputs()};
-}
-
 }  // namespace jitney::cli

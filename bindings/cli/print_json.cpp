@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -11,6 +11,7 @@ namespace jitney {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheUsage, entries, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metadata, producer_name, producer_version, domain, graph_name, description,
                                    version, opsets, properties)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InspectedStep, kernel, target, sources, reads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachinePeaks, flops_per_second, bytes_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepProfile, kernel, sources, seconds, flops, bytes, target)
 
@@ -86,9 +87,21 @@ Json describe(const std::vector<T>& items) {
 }
 
 Json describe(const InspectReport& report) {
-  return {{"metadata", report.metadata},
-          {"inputs", describe(report.inputs)},
-          {"outputs", describe(report.outputs)}};
+  const ModelSurvey& model = report.model;
+  const auto& stages = report.inspection.stages;
+  Json json = {{"metadata", model.metadata},
+               {"inputs", describe(model.inputs)},
+               {"outputs", describe(model.outputs)},
+               {"operators", model.operators},
+               {"unsupported", model.unsupported},
+               {"stages", std::map<std::string, std::string>(stages.begin(), stages.end())},
+               {"steps", report.inspection.steps},
+               {"pass_seconds", report.pass_seconds}};
+  // As for any command that fails.
+  if (!model.unsupported.empty())
+    json["error"] = {{"code", to_string(ErrorCode::unsupported)},
+                     {"message", fmt::format("{}", fmt::join(model.unsupported, "; "))}};
+  return json;
 }
 
 Json describe(const RunReport& report) {

@@ -117,7 +117,7 @@ std::string declared_type(const TensorInfo& info) {
 }
 
 void print(const InspectReport& report) {
-  const Metadata& metadata = report.metadata;
+  const Metadata& metadata = report.model.metadata;
   const auto print_text = [](std::string_view label, std::string_view text) {
     // Some models keep a whole vocabulary here, which --json gives in full.
     constexpr size_t longest = 200;
@@ -134,10 +134,18 @@ void print(const InspectReport& report) {
     fmt::print("opset {}: {}\n", domain.empty() ? "ai.onnx" : domain, opset);
   }
   for (const auto& [key, value] : metadata.properties) print_text("property " + key, value);
-  for (const TensorInfo& input : report.inputs)
+  for (const TensorInfo& input : report.model.inputs)
     fmt::print("input {}: {}\n", input.name, declared_type(input));
-  for (const TensorInfo& output : report.outputs)
+  for (const TensorInfo& output : report.model.outputs)
     fmt::print("output {}: {}\n", output.name, declared_type(output));
+  for (const auto& [name, count] : report.model.operators) fmt::print("operator {}: {}\n", name, count);
+  for (const auto& [stage, text] : report.inspection.stages) {
+    if (!text.empty()) fmt::print("\n== {} ==\n{}", stage, text);
+  }
+  for (const auto& [pass, seconds] : report.pass_seconds)
+    fmt::print("pass {}: {:.3f} ms\n", pass, seconds * 1e3);
+  std::fflush(stdout);
+  for (const std::string& problem : report.model.unsupported) fmt::print(stderr, "jitney: {}\n", problem);
 }
 
 void print_steps(const Stats& stats) {

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "jitney/cache.h"
+#include "jitney/custom.h"
 #include "jitney/derive.h"
 #include "jitney/error.h"
 #include "jitney/graph.h"
+#include "jitney/inspect.h"
 #include "jitney/load.h"
 #include "jitney/ops.h"
+#include "jitney/passes.h"
 #include "jitney/prepare.h"
 #include "jitney/profile.h"
 #include "jitney/targets.h"

@@ -376,12 +376,46 @@ JITNEY_API jitney_status jitney_trace(const char* const* names, size_t count, ji
                                       void* user, jitney_release_fn release, const jitney_options* options,
                                       jitney_graph** graph);
 
+/* A traced callback for a node of an ONNX model. An input is null where the node leaves it out. */
+typedef jitney_status (*jitney_operator_fn)(void* user, const jitney_value* const* inputs, size_t count,
+                                            const jitney_tensor_list* attributes, jitney_value_list* outputs);
+
+/* For models that are loaded from now on. A null function takes the registration back. */
+JITNEY_API jitney_status jitney_register_operator(const char* domain, const char* type,
+                                                  jitney_operator_fn function, void* user,
+                                                  jitney_release_fn release);
+
+/* One call of an instrument, before a pass or after it. */
+typedef struct jitney_pass_event {
+  const char* name;
+  const char* ir; /* the graph as text */
+  double seconds; /* after the pass */
+  int32_t is_optional;
+  int32_t is_after;
+  int32_t skip; /* set it before an optional pass to leave that out */
+} jitney_pass_event;
+
+typedef jitney_status (*jitney_instrument_fn)(void* user, jitney_pass_event* event);
+JITNEY_API jitney_status jitney_options_add_instrument(jitney_options* options, jitney_instrument_fn function,
+                                                       void* user, jitney_release_fn release);
+/* `function` gets each value of a graph in turn, and may give one of the same type and shape to replace it.
+ */
+JITNEY_API jitney_status jitney_options_add_pass(jitney_options* options, const char* name,
+                                                 jitney_traced_fn function, void* user,
+                                                 jitney_release_fn release);
+/* One row, whose column "ir" has the graph after all passes, for inputs of the examples' types. */
+JITNEY_API jitney_status jitney_optimize(const jitney_graph* graph, const jitney_tensor_list* examples,
+                                         jitney_table** table);
+
 /* The rest of this header, but for the list of ops, works only inside a traced callback. */
 
 JITNEY_API jitney_status jitney_constant(const jitney_tensor* tensor, jitney_value* value);
 /* `shape` has room for JITNEY_MAX_RANK sizes. */
 JITNEY_API jitney_status jitney_value_type(jitney_value value, jitney_dtype* dtype, int64_t* shape,
                                            size_t* rank);
+/* The primitive that gives a value: one row of "op", "source", "is_number" and "number", and its inputs. */
+JITNEY_API jitney_status jitney_value_node(jitney_value value, jitney_table** table,
+                                           jitney_value_list** inputs);
 /* Calls a graph; both compile as one. */
 JITNEY_API jitney_status jitney_call(const jitney_graph* graph, const jitney_value_list* inputs,
                                      jitney_value_list** outputs);
@@ -399,6 +433,22 @@ JITNEY_API jitney_status jitney_cond(jitney_value condition, jitney_callback if_
 JITNEY_API jitney_status jitney_while_loop(jitney_callback condition, jitney_callback body,
                                            const jitney_value* state, size_t count,
                                            jitney_value_list** outputs);
+
+/* Fills in all of `results`, on any thread. The tensors' memory is gone once it returns. */
+typedef jitney_status (*jitney_host_fn)(void* user, const jitney_tensor_list* inputs,
+                                        const jitney_tensor_list* results);
+
+typedef struct jitney_result_type {
+  jitney_dtype dtype;
+  const int64_t* shape;
+  size_t rank;
+} jitney_result_type;
+
+/* Adds a step that runs `function` in each call. `release`, if any, gets `user` when no plan needs it. */
+JITNEY_API jitney_status jitney_call_host(const char* name, jitney_host_fn function, void* user,
+                                          jitney_release_fn release, const jitney_value* inputs, size_t count,
+                                          const jitney_result_type* results, size_t result_count,
+                                          jitney_value_list** outputs);
 
 /* ---- Ops ---- */
 

@@ -1,3 +1,5 @@
+#include "jit/graph/text.h"
+
 // Prints an Ir.
 #include <fmt/core.h>
 
@@ -72,6 +74,11 @@ std::string list_nodes(const std::vector<NodeId>& ids) {
 }
 
 }  // namespace
+
+std::string operation_name(const Node& node) {
+  const std::string line = std::visit(Description{node, ""}, node.primitive);
+  return node.is<prim::Host>() ? line : line.substr(0, line.find(' '));
+}
 
 std::string to_text(const Ir& ir) {
   const std::vector<int32_t> uses = ir.count_uses();

@@ -86,7 +86,7 @@ Tensor Trace::read(Value value) {
 
 Tensor Trace::read_at_run_time(Value value) {
   const TensorType& type = ir_[id(value)].type;
-  ensure(journal_ != nullptr, "values are read by code that has a journal");
+  if (journal_ == nullptr) fail(ErrorCode::invalid_input, "a pass cannot read the contents of a value");
   if (exit) throw EndOfSegment();
   if (const auto entry = journal_->recall()) return evaluator_.evaluate(recalled(*entry, type));
   if (!bookmarks_.empty()) refuse_impure();

@@ -48,9 +48,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const kernels::CpuTarget& targ
                                    llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
-}  // namespace
+enum class Form : uint8_t { ir, assembly, object };
 
-std::string compile_object(const kernels::Program& program, const kernels::CpuTarget& target) {
+std::string compile(const kernels::Program& program, const kernels::CpuTarget& target, Form form) {
   const auto machine = make_machine(target);
   llvm::LLVMContext context;  // one for each kernel, because a context only ever grows
   context.setDiscardValueNames(true);
@@ -73,11 +73,31 @@ std::string compile_object(const kernels::Program& program, const kernels::CpuTa
 
   llvm::SmallVector<char, 0> object;
   llvm::raw_svector_ostream stream(object);
+  if (form == Form::ir) {
+    function->print(stream);
+    return {object.begin(), object.end()};
+  }
   llvm::legacy::PassManager passes;
-  ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile),
+  ensure(!machine->addPassesToEmitFile(
+             passes, stream, nullptr,
+             form == Form::object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile),
          "LLVM can write object files");
   passes.run(module);
   return {object.begin(), object.end()};
+}
+
+}  // namespace
+
+std::string compile_object(const kernels::Program& program, const kernels::CpuTarget& target) {
+  return compile(program, target, Form::object);
+}
+
+std::string llvm_text(const kernels::Program& program, const kernels::CpuTarget& target) {
+  return compile(program, target, Form::ir);
+}
+
+std::string assembly_text(const kernels::Program& program, const kernels::CpuTarget& target) {
+  return compile(program, target, Form::assembly);
 }
 
 std::string compiler_identity() { return std::string(LLVM_VERSION_STRING " ") + generator_source_hash(); }

@@ -11,6 +11,10 @@ namespace jitney::jit {
 /// An ELF object that defines the program under its name. Any number of threads may compile at once.
 std::string compile_object(const kernels::Program& program, const kernels::CpuTarget& target);
 
+/// The same kernel on its way there.
+std::string llvm_text(const kernels::Program& program, const kernels::CpuTarget& target);
+std::string assembly_text(const kernels::Program& program, const kernels::CpuTarget& target);
+
 /// Besides its spec and target, what decides a kernel's code: LLVM's version and the generators' sources.
 std::string compiler_identity();
 

@@ -2,6 +2,8 @@
 
 #include "jit/onnx/node_range.h"
 #include "jit/onnx/resolve.h"
+#include "jit/onnx/survey.h"
+#include "jitney/inspect.h"
 #include "runtime/fail.h"
 
 namespace jitney {
@@ -26,23 +28,46 @@ Graph load_model(std::string_view content, const File* file, std::shared_ptr<con
                          std::move(counters));
 }
 
-}  // namespace
-}  // namespace onnx
-
-Graph load(const std::filesystem::path& path, const Options& options) {
+/// Gives what `read` makes of a model's file, its contents and their mapping. Errors name the file.
+template <class Read>
+auto read_file(const std::filesystem::path& path, const Read& read) {
   if (path.native().find('\0') != std::string::npos) {
     fail(ErrorCode::invalid_input, "load: the path holds a NUL; pass a model's contents as a span of bytes");
   }
-  runtime::Settings settings = runtime::Settings::resolve(options);
-  const onnx::File file(path);
+  const File file(path);
   std::shared_ptr<const char> mapping = file.map();
   const std::string_view content(mapping.get(), file.size());
   try {
-    return onnx::load_model(content, &file, std::move(mapping), std::move(settings));
+    return read(file, content, std::move(mapping));
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", path.string(), error.what());
   }
 }
+
+ModelSurvey survey_model(const File&, std::string_view content, const std::shared_ptr<const char>&) {
+  const proto::Model model = proto::parse_model(content);
+  const Survey found(model);
+  ModelSurvey result{model.metadata, {}, {}, found.operators(), found.unsupported()};
+  std::unordered_set<std::string_view> initializers;
+  for (const proto::Tensor& tensor : model.graph->initializers) initializers.insert(tensor.name);
+  for (const proto::ValueInfo& input : model.graph->inputs)
+    result.inputs.emplace_back(input.info).has_default = initializers.contains(input.name);
+  for (const proto::ValueInfo& output : model.graph->outputs) result.outputs.push_back(output.info);
+  return result;
+}
+
+}  // namespace
+}  // namespace onnx
+
+Graph load(const std::filesystem::path& path, const Options& options) {
+  runtime::Settings settings = runtime::Settings::resolve(options);
+  return onnx::read_file(
+      path, [&](const onnx::File& file, std::string_view content, std::shared_ptr<const char> mapping) {
+        return onnx::load_model(content, &file, std::move(mapping), std::move(settings));
+      });
+}
+
+ModelSurvey survey(const std::filesystem::path& model) { return onnx::read_file(model, onnx::survey_model); }
 
 Graph load(std::span<const std::byte> bytes, const Options& options) {
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());

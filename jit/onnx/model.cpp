@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "jit/onnx/call.h"
+#include "jit/onnx/custom_operators.h"
 #include "jit/onnx/node_range.h"
 #include "runtime/text.h"
 
@@ -16,9 +17,10 @@ std::optional<Integers> as_integers(jit::Weight& weight) {
   return Integers{weight.tensor().values<int64_t>(), type.shape.empty()};
 }
 
-/// Runs each operator's `prepare`. Tells whether a node draws random numbers from a seed of its own.
+/// Runs each operator's `prepare`. Tells whether a node does more than the file says: it draws random numbers
+/// from a seed of its own, or its operator is the user's.
 bool prepare_nodes(Body& body) {
-  bool is_seeded = false;
+  bool is_unique = false;
   for (Node& node : body.nodes) {
     try {
       if (node.op->prepare) node.prepared = node.op->prepare(NodeView(node));
@@ -26,11 +28,12 @@ bool prepare_nodes(Body& body) {
       fail(error.code() == ErrorCode::invalid_input ? ErrorCode::invalid_model : error.code(),
            "{} (node \"{}\")", error.what(), node.name);
     }
+    if (node.op == &custom_operator) is_unique = true;
     for (const Attribute& attribute : node.attributes) {
-      if (attribute.name == "seed" || (attribute.graph && prepare_nodes(*attribute.graph))) is_seeded = true;
+      if (attribute.name == "seed" || (attribute.graph && prepare_nodes(*attribute.graph))) is_unique = true;
     }
   }
-  return is_seeded;
+  return is_unique;
 }
 
 /// The part of a model that some outputs need. Dead nodes cost nothing in a kernel, but they would end
@@ -122,9 +125,10 @@ std::shared_ptr<const jit::Function> make_function(Model model, std::string iden
   for (const std::unique_ptr<Constant>& constant : model.constants) {
     if (constant) constant->integers = as_integers(*constant->weight);
   }
-  // Each load starts its random numbers afresh, so it cannot share another's plans.
-  static std::atomic<int64_t> seeded_loads = 0;
-  if (prepare_nodes(model.body)) identity += fmt::format("-{}", ++seeded_loads);
+  // Each load starts its random numbers afresh and may find other operators, so it cannot share another's
+  // plans.
+  static std::atomic<int64_t> unique_loads = 0;
+  if (prepare_nodes(model.body)) identity += fmt::format("-{}", ++unique_loads);
   const auto shared = std::make_shared<const Model>(std::move(model));
   return std::make_shared<ModelFunction>(shared, std::shared_ptr<const Body>(shared, &shared->body),
                                          shared->body.outputs, shared->signature.outputs,

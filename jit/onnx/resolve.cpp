@@ -1,8 +1,11 @@
 #include "jit/onnx/resolve.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <unordered_map>
 
+#include "jit/onnx/custom_operators.h"
 #include "jit/onnx/node_order.h"
 #include "jit/onnx/operators.h"
 #include "jit/onnx/survey.h"
@@ -105,6 +108,8 @@ class Resolver {
       : parsed_(parsed), weights_(weights), survey_(parsed) {}
 
   Model run() && {
+    if (!survey_.unsupported().empty())
+      fail(ErrorCode::unsupported, "{}", fmt::join(survey_.unsupported(), "; "));
     Context context{.opsets = &parsed_.metadata.opsets};
     model_.body = resolve_graph(*parsed_.graph, context);
     model_.signature = {model_.body.declared_inputs, model_.body.declared_outputs, parsed_.metadata};
@@ -259,11 +264,17 @@ class Resolver {
   }
 
   Node resolve_node(const proto::Node& parsed, const Context& context) {
-    Node node{find_operator(operator_name(parsed)), context.prefix + name_of(parsed),
-              context.opset_of(parsed.domain)};
+    auto custom = find_custom_operator(operator_name(parsed));
+    Node node{custom ? &custom_operator : find_operator(operator_name(parsed)),
+              context.prefix + name_of(parsed), context.opset_of(parsed.domain)};
     for (const std::string_view input : parsed.inputs) node.inputs.push_back(context.slot_of(parsed, input));
     for (const std::string_view output : parsed.outputs)
       node.outputs.push_back(context.slot_of(parsed, output));
+    if (custom) {
+      node.prepared = bind_custom(parsed, context, std::move(custom));
+      return node;
+    }
+    if (node.op == nullptr) context.refuse(parsed, "its operator was taken back while the model was loaded");
     const Arity arity = node.op->inputs;
     if (node.inputs.size() < arity.least || node.inputs.size() > arity.most) {
       const bool too_few = node.inputs.size() < arity.least;
@@ -272,6 +283,25 @@ class Resolver {
     }
     if (!parsed.attributes.empty() || !node.op->attributes.empty()) add_attributes(parsed, context, node);
     return node;
+  }
+
+  std::shared_ptr<CustomBinding> bind_custom(const proto::Node& parsed, const Context& context,
+                                             std::shared_ptr<const CustomOperator> function) {
+    auto binding = std::make_shared<CustomBinding>(CustomBinding{std::move(function)});
+    for (const Given& given : context.attributes_of(parsed)) {
+      const auto [entry, is_new] = binding->attributes.try_emplace(std::string(given.name));
+      std::shared_ptr<jit::Weight>& weight = entry->second;
+      if (!is_new) context.refuse(parsed, "the attribute \"{}\" is given twice", given.name);
+      if (given.value->type == AttributeType::tensor) {
+        read_tensor(given.name, [&] { weights_.add(*given.value->tensor, weight); });
+      } else if (std::optional<Tensor> plain = plain_value(*given.value)) {
+        weight = jit::Weight::adopt(std::move(*plain));
+      } else {
+        context.refuse(parsed, "a custom operator takes numbers, strings and tensors, and \"{}\" is none",
+                       given.name);
+      }
+    }
+    return binding;
   }
 
   void add_attributes(const proto::Node& parsed, const Context& context, Node& node) {

@@ -1,14 +1,15 @@
 #include "jit/onnx/survey.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "jit/onnx/custom_operators.h"
 #include "jit/onnx/operators.h"
 #include "runtime/fail.h"
 
 namespace jitney::onnx {
-namespace {
 
-void check_versions(const proto::Opsets& opsets) {
+void Survey::check_versions(const proto::Opsets& opsets) {
   constexpr std::pair<std::string_view, int64_t> newest[] = {{"", newest_opset},
                                                              {"ai.onnx.ml", 5},
                                                              {"ai.onnx.preview", 1},
@@ -17,12 +18,11 @@ void check_versions(const proto::Opsets& opsets) {
   for (const auto& [domain, version] : newest) {
     const auto found = opsets.find(std::string(domain));
     if (found == opsets.end() || found->second <= version) continue;
-    fail(ErrorCode::unsupported, "opset {}{}{} is newer than {}, the newest that Jitney knows", found->second,
-         domain.empty() ? "" : " of ", domain, version);
+    const std::string problem = fmt::format("opset {}{}{} is newer than {}, the newest that Jitney knows",
+                                            found->second, domain.empty() ? "" : " of ", domain, version);
+    if (std::ranges::count(unsupported_, problem) == 0) unsupported_.push_back(problem);
   }
 }
-
-}  // namespace
 
 std::string operator_name(const proto::Node& node) {
   return node.domain.empty() ? std::string(node.op_type) : fmt::format("{}.{}", node.domain, node.op_type);
@@ -52,15 +52,14 @@ Survey::Survey(const proto::Model& model) {
     }
   }
 
-  std::string message;
   const auto list = [&](std::string_view heading, const std::map<std::string, std::string>& items) {
-    std::string separator = fmt::format("{}unsupported {}: ", message.empty() ? "" : "; ", heading);
+    std::string message;
     for (const auto& [item, use] : items)
-      message += fmt::format("{}{} ({})", std::exchange(separator, ", "), item, use);
+      message += fmt::format("{}{} ({})", message.empty() ? "" : ", ", item, use);
+    if (!items.empty()) unsupported_.push_back(fmt::format("unsupported {}: {}", heading, message));
   };
   list("operators", missing_operators_);
   list("types", missing_types_);
-  if (!message.empty()) fail(ErrorCode::unsupported, "{}", message);
   count_nodes(model.graph->nodes, 0);
 }
 
@@ -106,13 +105,15 @@ void Survey::visit(const proto::Graph& graph) {
 }
 
 void Survey::visit(const proto::Node& node) {
+  ++operators_[operator_name(node)];
   used_.insert(node.inputs.begin(), node.inputs.end());
   for (const proto::Attribute& attribute : node.attributes) {
     if (attribute.graph) visit(*attribute.graph);
   }
   if (const proto::Function* function = function_of(node)) {
     if (called_.emplace(function, -1).second) unvisited_.push_back(function);
-  } else if (!is_constant(node) && !find_operator(operator_name(node))) {
+  } else if (!is_constant(node) && !find_operator(operator_name(node)) &&
+             !find_custom_operator(operator_name(node))) {
     missing_operators_.try_emplace(operator_name(node), fmt::format("node \"{}\"", name_of(node)));
   }
 }

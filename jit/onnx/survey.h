@@ -20,8 +20,12 @@ void check_node_count(int64_t count);
 /// What one pass over all of a parsed model finds, subgraphs and functions included.
 class Survey {
  public:
-  /// Throws `unsupported` with a list of all the operators and types that Jitney lacks.
   explicit Survey(const proto::Model& model);
+
+  /// A sentence for each opset that is too new, one for the operators that Jitney lacks, and one for the
+  /// types.
+  const std::vector<std::string>& unsupported() const { return unsupported_; }
+  const std::map<std::string, int64_t>& operators() const { return operators_; }
 
   /// Null unless the node calls one of the model's functions.
   const proto::Function* function_of(const proto::Node& node) const;
@@ -29,6 +33,7 @@ class Survey {
   bool is_used(std::string_view name) const { return used_.contains(name); }
 
  private:
+  void check_versions(const proto::Opsets& opsets);
   void visit(const proto::Graph& graph);
   void visit(const proto::Node& node);
   /// Once functions are inlined. Recursion and subgraphs are left for the inlining to find.
@@ -43,6 +48,8 @@ class Survey {
   /// Each with its first use.
   std::map<std::string, std::string> missing_operators_;
   std::map<std::string, std::string> missing_types_;
+  std::map<std::string, int64_t> operators_;
+  std::vector<std::string> unsupported_;
 };
 
 inline bool is_constant(const proto::Node& node) { return node.op_type == "Constant" && node.domain.empty(); }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "jit/ops/affine_gather.h"
 #include "jit/ops/support.h"
 
 namespace jitney {
@@ -136,6 +137,7 @@ Value put_along_axis(Value x, Value indices, Value updates, int64_t axis, Combin
 }
 
 Value gather(Value x, const std::vector<Value>& indices) {
+  if (const auto view = gather_as_view(x, indices)) return *view;
   return gather_leading_axes("gather", x, checked_coordinates("gather", x, indices));
 }
 

@@ -46,24 +46,52 @@ NodeId narrowed(Ir& ir, NodeId id, DType half) {
   return id;
 }
 
+using Halves = std::vector<std::optional<DType>>;
+
+/// For each activation, the type in which it alone is stored, which saves the kernel that would make a
+/// rounded copy. That takes readers that all round it alike; beside one that reads all of it, sums may be
+/// among them, as in a residual connection.
+Halves choose_storage(const Ir& ir, const std::vector<int32_t>& uses, const Halves& halves) {
+  struct Readers {
+    std::optional<DType> half;
+    bool round_all = false;
+    bool include_sums = false;
+    bool need_digits = false;
+  };
+  std::vector<Readers> readers(uses.size());
+  for (const NodeId output : ir.outputs) readers[ir.base_of(output)].need_digits = true;
+  for (NodeId id = 0; id < ir.size(); ++id) {
+    if (uses[id] == 0 || ir[id].is<prim::View>()) continue;
+    for (const NodeId input : ir[id].inputs) {
+      const NodeId base = ir.base_of(input);
+      Readers& its = readers[base];
+      if (halves[id] && its.half.value_or(*halves[id]) == halves[id]) {
+        its.half = halves[id];
+        its.round_all = its.round_all || ir[input].elements >= ir[base].elements;
+      } else {
+        (ir[id].is_map(ScalarOp::add) && ir[id].on_device() ? its.include_sums : its.need_digits) = true;
+      }
+    }
+  }
+  Halves stored(uses.size());
+  for (NodeId id = 0; id < ir.size(); ++id) {
+    const Readers& its = readers[id];
+    const bool may_round = !its.need_digits && (its.round_all || !its.include_sums);
+    if (may_round && ir[id].on_device() && !ir[id].is_static && !exact_half(ir, id)) stored[id] = its.half;
+  }
+  return stored;
+}
+
 }  // namespace
 
 void narrow_products(Ir& ir, const runtime::Settings& settings) {
   if (settings.cuda_architecture == 0) return;
-  // An activation that a product rounds is stored rounded for all its readers, which saves a kernel that
-  // would copy it. Outputs keep their digits.
   const std::vector<int32_t> uses = ir.count_uses();
-  std::vector<std::optional<DType>> halves(uses.size());
-  std::vector<std::optional<DType>> stored_as(uses.size());
+  Halves halves(uses.size());
   for (NodeId id = 0; id < ir.size(); ++id) {
-    if (uses[id] == 0 || !(halves[id] = operand_type(ir, ir[id]))) continue;
-    for (const NodeId input : ir[id].inputs) {
-      const NodeId base = ir.base_of(input);
-      if (ir[base].on_device() && !ir[base].is_static && !exact_half(ir, base)) stored_as[base] = halves[id];
-    }
+    if (uses[id] > 0) halves[id] = operand_type(ir, ir[id]);
   }
-  for (const NodeId output : ir.outputs) stored_as[ir.base_of(output)].reset();
-
+  const Halves stored_as = choose_storage(ir, uses, halves);
   rewrite(ir, [&](NodeId id, NodeId original) {
     if (const auto half = halves[original]) {
       const Node& node = ir[id];

@@ -2,19 +2,21 @@
 
 #include <algorithm>
 
+#include "jit/passes/instruments.h"
+#include "jitney/passes.h"
 #include "jitney/trace.h"
 
 namespace jitney {
 namespace jit {
 namespace {
 
-struct Pass {
+struct BuiltInPass {
   std::string_view name;
   void (*run)(Ir&, const runtime::Settings&);
   bool optional = true;
 };
 
-constexpr Pass passes[] = {
+constexpr BuiltInPass passes[] = {
     {"assign_targets", assign_targets, false},
     {"narrow_products", narrow_products, false},
     {"fold_constants", fold_constants},
@@ -23,13 +25,13 @@ constexpr Pass passes[] = {
     {"split_reductions", split_reductions},
 };
 
-constexpr Pass lowering_passes[] = {{"lower_convolutions", lower_convolutions, false}};
+constexpr BuiltInPass lowering_passes[] = {{"lower_convolutions", lower_convolutions, false}};
 
-void run_all(std::span<const Pass> list, Ir& ir, const runtime::Settings& settings) {
-  for (const Pass& pass : list) {
+void run_all(std::span<const BuiltInPass> list, Ir& ir, const runtime::Settings& settings) {
+  for (const BuiltInPass& pass : list) {
     if (!is_enabled(settings, pass.name)) continue;
-    pass.run(ir, settings);
-    show_stage(pass.name, ir, settings);
+    if (run_instrumented(pass.name, pass.optional, ir, settings, [&] { pass.run(ir, settings); }))
+      show_stage(pass.name, ir, settings);
   }
 }
 
@@ -47,6 +49,11 @@ void show_stage(std::string_view stage, const Ir& ir, const runtime::Settings& s
 
 void run_passes(Ir& ir, const runtime::Settings& settings) {
   show_stage("trace", ir, settings);
+  for (const auto& pass : settings.passes) {
+    const std::string name = pass->name();
+    if (run_instrumented(name, true, ir, settings, [&] { run_user_pass(*pass, ir); }))
+      show_stage(name, ir, settings);
+  }
   run_all(passes, ir, settings);
 }
 
@@ -80,7 +87,7 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
 std::vector<std::string> pass_names() {
   namespace stage = jit::optional_stage;
   std::vector<std::string> names;
-  for (const jit::Pass& pass : jit::passes) {
+  for (const jit::BuiltInPass& pass : jit::passes) {
     if (pass.optional) names.emplace_back(pass.name);
   }
   for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::bands,

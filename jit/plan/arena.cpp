@@ -100,7 +100,7 @@ int64_t place_in(Space space, int64_t alignment, PlanDraft& draft, bool reuse) {
       if (buffer.space != space) continue;
       Block& block = blocks[buffer.index];
       if (block.offset < 0) block.offset = arena.take(block.bytes);  // scratch memory
-      buffer = {space, 0, block.offset + buffer.offset};
+      buffer.offset += block.offset;
       in_use.push_back(&block);
     }
     if (step.step.band.is_producer) continue;

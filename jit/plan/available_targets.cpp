@@ -6,6 +6,7 @@
 
 #include "jit/backends/registry.h"
 #include "jit/nvrtc/compiler.h"
+#include "jit/nvrtc/library.h"
 #include "runtime/cuda/device.h"
 #include "runtime/fail.h"
 #include "runtime/text.h"
@@ -28,14 +29,28 @@ int named_architecture(const Target& target) {
   return static_cast<int>(*number);
 }
 
+/// A driver loads the cubins of its own major release, and of earlier ones.
+void expect_driver_for_compiler() {
+  int version = 0;
+  runtime::cuda::check(runtime::cuda::driver().cuDriverGetVersion(&version), "read the driver's version");
+  if (const int compiler = nvrtc::library().version / 100; compiler > version / 1000) {
+    fail(ErrorCode::unsupported,
+         "the NVIDIA driver supports CUDA {0}, and cannot load what NVRTC {1} compiles: update the driver, "
+         "or put NVRTC {0} alone on the library path",
+         version / 1000, compiler);
+  }
+}
+
 /// With nothing to stand in for it, a named architecture needs no GPU until a plan runs.
 int cuda_architecture(const Target& target, int device, bool is_only_choice) {
   const int named = named_architecture(target);
-  const int present = named != 0 && is_only_choice ? named : runtime::cuda::architecture_of(device);
+  const bool needs_gpu = named == 0 || !is_only_choice;
+  const int present = !needs_gpu ? named : runtime::cuda::architecture_of(device);
   if (named != 0 && (named / 10 != present / 10 || named > present))
     fail(ErrorCode::unsupported, "GPU {} is sm_{}, and cannot run sm_{}", device, present, named);
   const int architecture = named != 0 ? named : present;
   expect_cuda_compiler(architecture);
+  if (needs_gpu) expect_driver_for_compiler();
   return architecture;
 }
 

@@ -55,6 +55,7 @@ class StepDraft {
   std::vector<kernels::Int> steps(const Affine& form);
   kernels::Access access(const Buffer& buffer, const Affine& address);
   bool has_kernel() const { return !step.host && step.kind != runtime::StepKind::copy; }
+  std::string kernel_name() const;
 
   runtime::Step step;
   /// For the CPU, or else for the GPU.

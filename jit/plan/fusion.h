@@ -31,6 +31,8 @@ struct FusedValue {
   /// For a pad, the index along each axis; for a gather, along each of the data's axes that it does not
   /// index.
   std::vector<FormId> axes = {};
+  /// For a leaf: why it is not computed here.
+  const char* refusal = "";
 };
 
 /// Where a result goes, if not to a buffer of its own: into a graph's output, or into a part of a concat.

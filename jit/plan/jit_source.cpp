@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "jit/graph/function.h"
+#include "jit/passes/instruments.h"
 #include "jit/passes/passes.h"
 #include "jit/plan/available_targets.h"
+#include "jit/plan/drafting.h"
 #include "jit/plan/kernel_store.h"
 #include "jit/plan/lowering.h"
 #include "jit/tune/partitioner.h"
@@ -40,6 +42,13 @@ class JitSource : public runtime::PlanSource {
     return compile(traced, request);
   }
 
+  void read_draft(const runtime::PlanRequest& request, const DraftReader& read) const {
+    const runtime::DefaultFloatMode float_mode;
+    Traced traced = trace_and_optimize(request);
+    partitioner_.run(traced.ir, request, std::bind_front(&JitSource::compile, this));
+    make_draft(traced, request, read);
+  }
+
  private:
   Traced trace_and_optimize(const runtime::PlanRequest& request) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
@@ -61,16 +70,22 @@ class JitSource : public runtime::PlanSource {
     return std::make_shared<runtime::Plan>(std::move(draft.plan));
   }
 
-  PlanDraft make_draft(Traced& traced, const runtime::PlanRequest& request) const {
+  PlanDraft make_draft(Traced& traced, const runtime::PlanRequest& request,
+                       const DraftReader& read = {}) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const runtime::Settings& settings = request.settings;
     run_lowering_passes(traced.ir, settings);
-    const FusedGraph fused = fuse(traced.ir, is_enabled(settings, optional_stage::fuse));
+    FusedGraph fused;
+    const bool fuses = is_enabled(settings, optional_stage::fuse) &&
+                       run_instrumented(optional_stage::fuse, true, traced.ir, settings,
+                                        [&] { fused = fuse(traced.ir, true); });
+    if (!fuses) fused = fuse(traced.ir, false);
     if (settings.observer) settings.observer(optional_stage::fuse, to_text(traced.ir, fused));
     PlanDraft draft = lower({traced.ir, fused, settings, target_});
     draft.plan.outputs = std::move(traced.output_types);
     draft.plan.exit = std::move(traced.exit);
     draft.plan.output_names = std::move(traced.output_names);
+    if (read) read(traced.ir, fused, draft);
     return draft;
   }
 
@@ -119,6 +134,13 @@ class JitSource : public runtime::PlanSource {
   Partitioner partitioner_;
 };
 
+const JitSource& source_of(const Graph& graph) {
+  const auto* source = dynamic_cast<const JitSource*>(runtime::source_of(graph).get());
+  if (source == nullptr)
+    fail(ErrorCode::unsupported, "only a loaded or traced graph can be called in a trace, or inspected");
+  return *source;
+}
+
 }  // namespace
 
 Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings settings,
@@ -135,11 +157,10 @@ Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings set
   return runtime::make_graph(std::move(source), std::move(settings), std::move(counters));
 }
 
-std::shared_ptr<const Function> function_of(const Graph& graph) {
-  const auto* source = dynamic_cast<const JitSource*>(runtime::source_of(graph).get());
-  if (source == nullptr)
-    fail(ErrorCode::unsupported, "only a loaded or traced graph can be called in a trace");
-  return source->function();
+std::shared_ptr<const Function> function_of(const Graph& graph) { return source_of(graph).function(); }
+
+void read_draft(const Graph& graph, const runtime::PlanRequest& request, const DraftReader& read) {
+  source_of(graph).read_draft(request, read);
 }
 
 }  // namespace jitney::jit

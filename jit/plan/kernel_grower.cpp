@@ -70,19 +70,31 @@ class KernelGrower {
     if (ir_.uniform_bits(id)) {
       kind = Kind::scalar;
     } else if (has_buffer) {
-      kind = Kind::leaf;
+      kind = refuse("it is stored anyway, as an output or for another kernel");
     } else if (node.is<prim::View>()) {
       kind = inline_view(node, pending.values, exclusive);
     } else if (node.is<prim::Iota>()) {
       kind = Kind::inlined;
-    } else if (is_own_root ||
-               (node.placement.side == kernel_.side && has_room(node, pending.values.size()))) {
+    } else if (!is_own_root && node.placement.side != kernel_.side) {
+      kind = refuse("it runs on another processor");
+    } else if (is_own_root || has_room(node, pending.values.size())) {
       kind = inline_work(id, pending.values, exclusive);
+    } else {
+      kind = refuse(facts_.fuses ? "the kernel has reached its limit of operations or buffers"
+                                 : "fusion is switched off");
     }
-    for (int value : pending.values) values_[value].kind = kind;
+    for (int value : pending.values) {
+      values_[value].kind = kind;
+      values_[value].refusal = refusal_;
+    }
     if (kind == Kind::leaf) facts_.stored[id] = true;
     const bool reads = kind == Kind::leaf || node.is<prim::Pad>() || node.is<prim::Gather>();
     if (!reads) open_reads_ -= pending.values.size();
+  }
+
+  Kind refuse(const char* reason) {
+    refusal_ = reason;
+    return Kind::leaf;
   }
 
   bool has_room(const Node& node, size_t copies) const {
@@ -95,7 +107,7 @@ class KernelGrower {
     for (int value : values) {
       const auto position =
           domain_.restride(values_[value].position, node.shape(), view.strides, view.offset);
-      if (!position) return Kind::leaf;
+      if (!position) return refuse("its addresses do not follow the kernel's loops");
       positions.push_back(*position);
     }
     for (size_t i = 0; i < values.size(); ++i)
@@ -121,16 +133,20 @@ class KernelGrower {
       for (int copy : values) link(copy, node.inputs[0], values_[copy].position, false);
       return Kind::inlined;
     }
-    if (!alone) return Kind::leaf;
+    if (!alone) return refuse(exclusive ? "it is read at several positions" : "other kernels need it too");
+    if (node.is<prim::Concat>()) return refuse("its parts are written in place");
     if (stands_alone(node))
-      return id == kernel_.root && kernel_.defines_root ? take_anchor(node, position) : Kind::leaf;
+      return id == kernel_.root && kernel_.defines_root ? take_anchor(node, position)
+                                                        : refuse("it is always a step of its own");
     if (node.is<prim::MatMul>() || node.is<prim::Conv>()) return take_anchor(node, position);
     const bool inlined =
         (node.is<prim::Pad>() && inline_pad(node, value)) ||
         (node.is<prim::Gather>() && computed_once(id, position) && inline_gather(node, value)) ||
         (node.is<prim::Reduce>() && computed_once(id, position) && inline_reduce(node, value)) ||
         (node.is<prim::Scan>() && id == kernel_.root && inline_scan(node, value));
-    return inlined ? Kind::inlined : Kind::leaf;
+    if (inlined) return Kind::inlined;
+    return refuse(repeated(id, position) ? "it would be computed more than once"
+                                         : "it needs other loops than the kernel has");
   }
 
   bool has_rows() const { return !domain_.loops_of(Role::reduced).empty(); }
@@ -157,8 +173,11 @@ class KernelGrower {
   }
 
   Kind take_anchor(const Node& node, FormId position) {
-    if (has_anchor_ || has_rows() || !domain_.enumerates(position, node.elements)) return Kind::leaf;
-    if (&node != &ir_[kernel_.root] && domain_.size() + loops_for_an_anchor > max_rank) return Kind::leaf;
+    if (has_anchor_ || has_rows()) return refuse("the kernel has a product or a reduction already");
+    if (!domain_.enumerates(position, node.elements))
+      return refuse("the kernel does not read each of its elements once");
+    if (&node != &ir_[kernel_.root] && domain_.size() + loops_for_an_anchor > max_rank)
+      return refuse("the kernel would have too many loops");
     has_anchor_ = true;
     for (NodeId input : node.inputs) facts_.stored[ir_.base_of(input)] = true;
     return Kind::anchor;
@@ -242,6 +261,7 @@ class KernelGrower {
   int ops_ = 0;
   bool has_anchor_ = false;
   bool has_scan_ = false;
+  const char* refusal_ = "";
 };
 
 }  // namespace

@@ -28,10 +28,6 @@ KernelMemo& kernels_in_memory() {
   return *memo;
 }
 
-std::string name_of(const StepDraft& step) {
-  return step.device_spec ? kernels::cuda::describe(*step.device_spec) : kernels::describe(step.spec);
-}
-
 std::string source_of(const StepDraft& step) {
   return to_cuda(kernels::cuda::generate(step.device_spec.value()));
 }
@@ -75,7 +71,7 @@ KernelPointer KernelStore::load_or_compile(const cache::Hash& key, const StepDra
   runtime::Counters& counters = request_.counters;
   const runtime::Settings& settings = request_.settings;
   const cache::DiskStore disk(settings, counters);
-  const std::string name = name_of(step);
+  const std::string name = step.kernel_name();
   if (const auto object = disk.load(key)) {
     try {
       KernelPointer kernel = link(step, *object);
@@ -106,7 +102,7 @@ std::string KernelStore::compile(const cache::Hash& key, const StepDraft& step) 
   const runtime::Settings& settings = request_.settings;
   CudaBinary binary = compile_cuda(source_of(step), settings.cuda_architecture);
   if (!settings.emit_dir.empty()) {
-    const EmittedFiles files(settings.emit_dir, name_of(step), key);
+    const EmittedFiles files(settings.emit_dir, step.kernel_name(), key);
     files.write("ptx", binary.ptx);
     files.write("log", binary.log);
   }
@@ -115,9 +111,9 @@ std::string KernelStore::compile(const cache::Hash& key, const StepDraft& step) 
 
 KernelPointer KernelStore::link(const StepDraft& step, const std::string& object) const {
   const runtime::ScopedTimer timer(request_.counters, Counter::link_time);
-  if (!step.device_spec) return link_kernel(object, name_of(step));
-  return std::make_shared<runtime::Kernel>(
-      runtime::Kernel{.name = name_of(step), .device = std::make_shared<runtime::cuda::DeviceCode>(object)});
+  if (!step.device_spec) return link_kernel(object, step.kernel_name());
+  return std::make_shared<runtime::Kernel>(runtime::Kernel{
+      .name = step.kernel_name(), .device = std::make_shared<runtime::cuda::DeviceCode>(object)});
 }
 
 std::string KernelStore::target_name(const StepDraft& step) const {
@@ -134,7 +130,7 @@ void KernelStore::show(const StepDraft& step) const {
 
 void KernelStore::emit(const cache::Hash& key, const StepDraft& step) const {
   if (!step.device_spec || request_.settings.emit_dir.empty()) return;
-  const EmittedFiles files(request_.settings.emit_dir, name_of(step), key);
+  const EmittedFiles files(request_.settings.emit_dir, step.kernel_name(), key);
   if (files.has("cubin")) return;
   files.write("cu", source_of(step));
   files.write("cubin", step.step.kernel->device->cubin());

@@ -11,7 +11,7 @@
 namespace jitney::runtime::cuda {
 namespace {
 
-/// CUDA 12.0, the first whose cubins NVRTC 12 and 13 write.
+/// CUDA 12.0, the first that loads the cubins of NVRTC 12.
 constexpr int oldest_version = 12000;
 
 /// One more than the fork generation that began to open the driver, or 0.

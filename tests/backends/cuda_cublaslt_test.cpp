@@ -31,10 +31,10 @@ TEST(CudaCublasLt, TakesProductsWithTheirEpilogues) {
   const Tensor b = noise({21}, 3);
   const Tensor x = noise({3, 5, 33});
   EXPECT_THAT(library_steps([&](Value v) { return relu(linear(v, Value(w), Value(b))); }, {x}),
-              ElementsAre("matmul_add_max"));
+              ElementsAre("matmul_add"));
   EXPECT_THAT(library_steps([&](Value v, Value r) { return relu(linear(v, Value(w)) * 0.5 + r + Value(b)); },
                             {x, noise({3, 5, 21}, 4)}),
-              ElementsAre("matmul_mul_add_add_max"));
+              ElementsAre("matmul_mul_add_add"));
   EXPECT_THAT(library_steps([&](Value v) { return linear(v, Value(w), Value(b)) * 2; }, {x}),
               ElementsAre("matmul_add"));
 }

@@ -30,7 +30,8 @@ TEST(OneDnn, TakesProductsWithTheirPostOps) {
   const Tensor b = noise({70}, 3);
   const Tensor x = noise({3, 50, 33});
   const auto layer = [&](Value v) { return linear(v, Value(w), Value(b)); };
-  EXPECT_THAT(steps_of([&](Value v) { return gelu(layer(v)); }, {x}), ElementsAre("onednn.matmul_add_gelu"));
+  EXPECT_THAT(steps_of([&](Value v) { return gelu(layer(v)); }, {x}),
+              ElementsAre("onednn.matmul_add", "cpu"));
   EXPECT_THAT(steps_of([&](Value v) { return tanh(layer(v) * 0.25 + 1); }, {x}),
               ElementsAre("onednn.matmul_add_mul_add_tanh"));
   EXPECT_THAT(
@@ -61,19 +62,24 @@ TEST(OneDnn, KeepsConvolutionsChannelsLastFromOneToTheNext) {
         conv(x, Value(depthwise), Value(bias), {.padding = {2, 2}, .dilations = {2, 2}, .groups = 24}), 0, 6);
     return conv(inner, Value(grouped), {}, {.padding = {0, 0}, .padding_after = {0, 1}, .groups = 3}) + x;
   };
-  EXPECT_THAT(steps_of(block, {noise({2, 5, 13, 11})}),
-              ElementsAre("cpu", "onednn.conv_add_max", "onednn.conv_add_max_min", "onednn.conv_add", "cpu"));
+  EXPECT_THAT(
+      steps_of(block, {noise({2, 5, 13, 11})}),
+      ElementsAre("cpu", "onednn.conv_add", "cpu", "onednn.conv_add", "cpu", "onednn.conv_add", "cpu"));
 }
 
-TEST(OneDnn, KeepsNanAndInfinityExceptAsDocumented) {
+TEST(OneDnn, KeepsNanAndInfinity) {
   const Tensor w = floats({2, 3}, {1, -1, 0, 1, 1, 1});
   const Tensor x = floats({3, 2}, {NAN, 1, INFINITY, 1, 2, 1});
   EXPECT_THAT(steps_of([&](Value v) { return matmul(v, Value(w)) * 2 + 1; }, {x}),
               ElementsAre("onednn.matmul_mul_add"));
   EXPECT_THAT(steps_of([&](Value v) { return tanh(matmul(v, Value(w))); }, {x}),
               ElementsAre("onednn.matmul_tanh"));
-  const Graph rectified = graph([&](Value v) { return relu(matmul(v, Value(w))); }, on_onednn);
-  EXPECT_TRUE(tensors_agree(run(rectified, {x})[0], floats({3, 3}, {0, 0, 0, INFINITY, 0, 0, 3, 0, 1})));
+  EXPECT_THAT(steps_of([&](Value v) { return gelu(matmul(v, Value(w))); }, {x}),
+              ElementsAre("onednn.matmul", "cpu"));
+  EXPECT_THAT(steps_of([&](Value v) { return clip(matmul(v, Value(w)), 0, 6); }, {x}),
+              ElementsAre("onednn.matmul", "cpu"));
+  EXPECT_THAT(steps_of([&](Value v) { return relu(matmul(v, Value(w))); }, {x}),
+              ElementsAre("onednn.matmul", "cpu"));
 }
 
 TEST(OneDnn, SharesPackedWeightsBetweenShapes) {

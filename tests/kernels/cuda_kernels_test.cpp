@@ -189,6 +189,16 @@ TEST(CudaProduct, InnerGraphKeepsItsPrecision) {
   EXPECT_THAT(plan, HasSubstr("product_f16"));
 }
 
+TEST(CudaProduct, OtherReadersOfAnOperandKeepItsDigits) {
+  const auto function = [](Value x) {
+    const Value sizes = abs(x);
+    const Value negated = -x;
+    return std::tuple(matmul(slice(sizes, 1, 0, 8), ones({8, 2})), cast(slice(sizes, 1, 8), i64),
+                      concat({negated, matmul(slice(negated, 1, 0, 8), ones({8, 2}))}, 1));
+  };
+  expect_right(function, {floats({1, 10}, {1, 1, 1, 1, 1, 1, 1, 1, 2049, 70001})}, 0, {.precision = "f16"});
+}
+
 TEST(CudaAttention, MaskedTilesAndRowsBehaveAsInAPlainSoftmax) {
   const std::vector<Tensor> inputs{noise({2, 70, 24}), noise({2, 150, 24}, 2), noise({2, 150, 10}, 3)};
   // Query i sees the keys from 3i on, and so the last ones see none.

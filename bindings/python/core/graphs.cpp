@@ -16,24 +16,9 @@ nb::object value_of(const jitney_cell& cell) {
   return texts;
 }
 
-/// A table, as a dict for each row.
 template <class Function, class... Arguments>
 nb::list rows_from(Function function, Arguments... arguments) {
-  const auto table = make_without_gil<jitney_table>(function, arguments...);
-  size_t row_count = 0;
-  size_t column_count = 0;
-  check(jitney_table_size(table.get(), &row_count, &column_count));
-  nb::list rows;
-  for (size_t row = 0; row < row_count; ++row) {
-    const nb::dict cells;
-    for (size_t column = 0; column < column_count; ++column) {
-      jitney_cell cell;
-      check(jitney_table_get(table.get(), row, column, &cell));
-      cells[cell.column] = value_of(cell);
-    }
-    rows.append(cells);
-  }
-  return rows;
+  return rows_of(make_without_gil<jitney_table>(function, arguments...));
 }
 
 template <auto function>
@@ -155,6 +140,23 @@ void define_options(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::list rows_of(const Handle<jitney_table>& table) {
+  size_t row_count = 0;
+  size_t column_count = 0;
+  check(jitney_table_size(table.get(), &row_count, &column_count));
+  nb::list rows;
+  for (size_t row = 0; row < row_count; ++row) {
+    const nb::dict cells;
+    for (size_t column = 0; column < column_count; ++column) {
+      jitney_cell cell;
+      check(jitney_table_get(table.get(), row, column, &cell));
+      cells[cell.column] = value_of(cell);
+    }
+    rows.append(cells);
+  }
+  return rows;
+}
 
 void define_graphs(nb::module_& module) {
   define_options(module);

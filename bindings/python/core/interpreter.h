@@ -18,6 +18,8 @@ namespace nb = nanobind;
 void define_tensors(nb::module_& module);
 void define_graphs(nb::module_& module);
 void define_tracing(nb::module_& module);
+void define_custom(nb::module_& module);
+void define_passes(nb::module_& module);
 
 /// Raises the exception of a callback that failed, or else the one that stands for `status`.
 [[noreturn]] void raise_failure(jitney_status status);
@@ -125,7 +127,15 @@ Handle<T> make_without_gil(Function function, Arguments... arguments) {
 /// Without names, the tensors go by position.
 TensorList list_of(const std::vector<std::string>& names, const nb::list& tensors);
 /// A list of names, and one of tensors.
-nb::tuple items_of(const TensorList& list);
+nb::tuple items_of(const jitney_tensor_list* list);
+inline nb::tuple items_of(const TensorList& list) { return items_of(list.get()); }
+/// A list of names, and one of values.
+nb::tuple values_of(const Handle<jitney_value_list>& list);
+void add_values(jitney_value_list* list, nb::handle values);
+/// A traced callback. `function` takes a list of values, and returns one.
+jitney_status call_back(void* function, const jitney_value* inputs, size_t count, jitney_value_list* outputs);
+/// A dict for each row.
+nb::list rows_of(const Handle<jitney_table>& table);
 
 /// While it lasts, Ctrl-C cancels a call on the main thread, unless the program handles SIGINT itself.
 class Interruptible {

@@ -11,4 +11,6 @@ NB_MODULE(_core, module) {
   define_tensors(module);
   define_graphs(module);
   define_tracing(module);
+  define_custom(module);
+  define_passes(module);
 }

@@ -128,14 +128,14 @@ TensorList list_of(const std::vector<std::string>& names, const nb::list& tensor
   return list;
 }
 
-nb::tuple items_of(const TensorList& list) {
+nb::tuple items_of(const jitney_tensor_list* list) {
   size_t size = 0;
-  check(jitney_tensor_list_size(list.get(), &size));
+  check(jitney_tensor_list_size(list, &size));
   nb::list names;
   nb::list tensors;
   for (size_t index = 0; index < size; ++index) {
     const char* name = nullptr;
-    tensors.append(make<jitney_tensor>(jitney_tensor_list_get, list.get(), index, &name));
+    tensors.append(make<jitney_tensor>(jitney_tensor_list_get, list, index, &name));
     names.append(text_of(name));
   }
   return nb::make_tuple(names, tensors);

@@ -10,33 +10,7 @@ using Names = std::vector<std::string>;
 using Values = std::vector<jitney_value>;
 using ValueList = Handle<jitney_value_list>;
 
-/// `function` takes a list of values, and returns one.
-jitney_status call_back(void* function, const jitney_value* inputs, size_t count,
-                        jitney_value_list* outputs) {
-  return with_gil([&] {
-    const nb::object results =
-        call_python(static_cast<PyObject*>(function), nb::cast(Values(inputs, inputs + count)));
-    for (const jitney_value value : nb::cast<Values>(results)) {
-      check(jitney_value_list_add(outputs, nullptr, value));
-    }
-  });
-}
-
 jitney_callback callback_of(nb::handle function) { return {call_back, function.ptr()}; }
-
-/// A list of names, and one of values.
-nb::tuple values_of(const ValueList& list) {
-  size_t size = 0;
-  check(jitney_value_list_size(list.get(), &size));
-  nb::list names;
-  Values values(size);
-  for (size_t index = 0; index < size; ++index) {
-    const char* name = nullptr;
-    check(jitney_value_list_get(list.get(), index, &name, &values[index]));
-    names.append(text_of(name));
-  }
-  return nb::make_tuple(names, values);
-}
 
 Graph trace(const Names& names, nb::handle function, const Options& options) {
   const std::vector<const char*> texts = c_texts(names);
@@ -111,6 +85,32 @@ nb::list list_ops() {
 }
 
 }  // namespace
+
+nb::tuple values_of(const ValueList& list) {
+  size_t size = 0;
+  check(jitney_value_list_size(list.get(), &size));
+  nb::list names;
+  Values values(size);
+  for (size_t index = 0; index < size; ++index) {
+    const char* name = nullptr;
+    check(jitney_value_list_get(list.get(), index, &name, &values[index]));
+    names.append(text_of(name));
+  }
+  return nb::make_tuple(names, values);
+}
+
+void add_values(jitney_value_list* list, nb::handle values) {
+  for (const jitney_value value : nb::cast<Values>(values))
+    check(jitney_value_list_add(list, nullptr, value));
+}
+
+jitney_status call_back(void* function, const jitney_value* inputs, size_t count,
+                        jitney_value_list* outputs) {
+  return with_gil([&] {
+    add_values(outputs,
+               call_python(static_cast<PyObject*>(function), nb::cast(Values(inputs, inputs + count))));
+  });
+}
 
 void define_tracing(nb::module_& module) {
   nb::class_<jitney_value>(module, "Value")

@@ -2,6 +2,7 @@
 
 from . import _core, ops
 from ._control import cond, read, while_loop
+from ._custom import call_host, compute, max_over, min_over, prod_over, register_operator, sum_over
 from ._declarations import Metadata, TensorInfo
 from ._dtypes import bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from ._errors import (
@@ -17,10 +18,12 @@ from ._errors import (
     UnsupportedError,
 )
 from ._graph import Graph, bind, cut_out, process_stats, with_outputs
+from ._instruments import Instrument, IrPrinter, PassEvent, PassTimer
 from ._load import load
 from ._options import Options, pass_names
 from ._outputs import Outputs
-from ._run import Cancellation, prepare, prepare_ranges, prepare_shapes, profile, run
+from ._passes import IrNode, node_of
+from ._run import Cancellation, optimize, prepare, prepare_ranges, prepare_shapes, profile, run
 from ._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -50,9 +53,12 @@ __all__ = [
     "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Instrument",
     "InternalError",
     "InvalidInputError",
     "InvalidModelError",
+    "IrNode",
+    "IrPrinter",
     "Metadata",
     "ModelMetadata",
     "NodeArg",
@@ -61,6 +67,8 @@ __all__ = [
     "Options",
     "OutOfMemoryError",
     "Outputs",
+    "PassEvent",
+    "PassTimer",
     "RunOptions",
     "SessionOptions",
     "TensorInfo",
@@ -69,6 +77,8 @@ __all__ = [
     "bf16",
     "bind",
     "boolean",
+    "call_host",
+    "compute",
     "cond",
     "constant",
     "cut_out",
@@ -83,14 +93,21 @@ __all__ = [
     "i32",
     "i64",
     "load",
+    "max_over",
+    "min_over",
+    "node_of",
+    "optimize",
     "pass_names",
     "prepare",
     "prepare_ranges",
     "prepare_shapes",
     "process_stats",
+    "prod_over",
     "profile",
     "read",
+    "register_operator",
     "run",
+    "sum_over",
     "to_device",
     "to_dlpack",
     "u8",

@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _core
 from ._errors import InvalidInputError
+from ._instruments import Instrument
+from ._passes import Hooks, Pass
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -34,6 +36,8 @@ class Options(TypedDict, total=False):
     cache_limit: int | None
     cache_max_entries: int | None
     disabled_passes: Sequence[str] | None
+    instruments: Sequence[Instrument] | None
+    passes: Sequence[Pass] | None
     observer: Callable[[str, str], object] | None
     log: Callable[[str, str], object] | None
 
@@ -56,11 +60,13 @@ class Listener:
         return notify
 
 
-def native_options(options: Options) -> tuple[_core.Options, list[Listener]]:
+def native_options(options: Options) -> tuple[_core.Options, list[object]]:
+    """Also gives what the graph has to keep alive."""
     native = _core.options()
+    hooks = Hooks(native, list(options.get("instruments") or ()), list(options.get("passes") or ()))
     listeners = []
     for name, value in options.items():
-        if value is None and name in Options.__annotations__:
+        if name in ("instruments", "passes") or (value is None and name in Options.__annotations__):
             continue
         if name in ("log", "observer"):
             listeners.append(Listener(name, value))
@@ -71,7 +77,7 @@ def native_options(options: Options) -> tuple[_core.Options, list[Listener]]:
             if name == "pins":
                 items = [part for pin in items for part in _parts_of(pin)]
             native.set(name, [_text_of(item) for item in items])
-    return native, listeners
+    return native, [hooks, *listeners]
 
 
 def _parts_of(pin: object) -> Sequence[object]:

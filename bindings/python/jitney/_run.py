@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _core
+from ._dtypes import f32
 from ._errors import InvalidInputError
 from ._graph import Graph, arguments_of, split_names
 from ._outputs import Outputs
@@ -99,6 +102,21 @@ def prepare_shapes(
     graph._handle.prepare_shapes(
         names, [list(shape) for shape in sizes], threads, *_limits(cancellation, timeout)
     )
+
+
+def optimize(graph: Graph, shapes: object = ()) -> str:
+    """The graph as text after all passes, with nothing compiled.
+
+    A shape has the type that the model declares, or else f32. An array stands for its own type and shape.
+    """
+    names, given = split_names(shapes)
+    declared = {info.name: f32 if info.dtype is None else info.dtype for info in graph.inputs}
+    examples = [
+        each if hasattr(each, "dtype") else np.empty(each, declared.get(name, f32))
+        for name, each in zip(names or [*declared, *[""] * len(given)], given, strict=False)
+    ]
+    arguments = dict(zip(names, examples, strict=True)) if names else examples
+    return str(_core.optimize(graph._handle, *arguments_of(graph, arguments))[0]["ir"])
 
 
 def prepare_ranges(

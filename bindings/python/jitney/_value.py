@@ -138,8 +138,16 @@ class Value:
         return apply("logical_not" if self.dtype == boolean else "bitwise_not", self)
 
     def __getitem__(self, key: Any) -> "Value":
-        """NumPy's basic indexing, or one array of integers or one vector of bools among slices."""
-        parts = _spread_ellipsis(key if isinstance(key, tuple) else (key,), self.ndim)
+        """NumPy's basic indexing, or one array of integers or one vector of bools among slices.
+
+        Without slices, values of integers broadcast together, as in `gather`.
+        """
+        given = key if isinstance(key, tuple) else (key,)
+        if any(map(_is_index_value, given)) and all(
+            _is_index_value(part) or _is_integer(part) for part in given
+        ):
+            return apply("gather", self, [constant(part) for part in given])
+        parts = _spread_ellipsis(given, self.ndim)
         picks = [part for part in parts if part is not None and not isinstance(part, slice)]
         if len(picks) > 1 and not all(_is_integer(part) for part in picks):
             raise InvalidInputError("an array can only be used as an index among slices; use gather")
@@ -176,6 +184,10 @@ class Value:
         except InvalidInputError:
             return "Value(outside its trace)"
         return f"Value({NAMES[code]}{shape})"
+
+
+def _is_index_value(part: object) -> bool:
+    return isinstance(part, Value) and np.issubdtype(part.dtype, np.integer)
 
 
 def _is_integer(part: object) -> bool:

@@ -13,7 +13,8 @@ using kernels::cuda::warp_size;
 
 // About what it takes to hide the latency of memory on a large GPU.
 constexpr int64_t enough_threads = 32 * 1024;
-// A smaller map, such as a mask's, gains nothing from vectors, and would need a kernel for odd lengths too.
+// A smaller flat map, such as a mask's, gains nothing from vectors, and would need a kernel for odd lengths
+// too.
 constexpr int64_t fewest_vector_points = 2048;
 // A row in registers: 32 f32 for each thread, times the few values that a later pass needs.
 constexpr int64_t most_pieces = 8;
@@ -75,7 +76,7 @@ void finish_loops(Planner& planner, BoundKernel& bound, bool lanes_are_reduced, 
   const auto loads_vectors = [&](const kernels::Term& term) {
     return term.kind == kernels::TermKind::load && gains(term.access);
   };
-  const bool is_tiny_map = length == 1 && rows < fewest_vector_points;
+  const bool is_tiny_map = extents.size() == 1 && length == 1 && rows < fewest_vector_points;
   if (lane_loop >= 0 && !is_tiny_map && extents[lane_loop] % device_lanes == 0 &&
       !(scans && spec.lanes_are_reduced) &&
       (gains(spec.result) || std::ranges::any_of(spec.expression.terms, loads_vectors))) {

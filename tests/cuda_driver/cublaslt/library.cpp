@@ -96,7 +96,7 @@ const char* multiply(const Operation& operation, float alpha, const Matrix& a, c
       sum += rounded(operation.transposes_a == CUBLAS_OP_T ? a.at(as, i, k, m) : a.at(as, i, m, k)) *
              rounded(b.at(bs, i, k, n));
     sum = alpha * sum + (beta == 0 ? 0 : beta * c.at(cs, i, m, n)) + (has_bias ? bias[m] : 0);
-    ds[d.index(i, m, n)] = (operation.epilogue & CUBLASLT_EPILOGUE_RELU) != 0 ? std::max(sum, 0.0F) : sum;
+    ds[d.index(i, m, n)] = sum;
   }
   return "";
 }

@@ -54,6 +54,7 @@ def test_the_command_line_chooses_a_device(stand_in, tmp_path):
     ("variable", "value", "cause"),
     [
         ("JITNEY_STAND_IN_VERSION", "11080", "supports CUDA 11.8"),
+        ("JITNEY_STAND_IN_VERSION", "12080", "cannot load what NVRTC 13 compiles"),
         ("JITNEY_STAND_IN_DEVICES", "", "finds no GPU"),
     ],
 )

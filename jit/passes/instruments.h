@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "jit/graph/ir.h"
+#include "runtime/settings.h"
+
+namespace jitney::jit {
+
+/// Runs a pass between the settings' instruments, unless they skip it. Tells whether it ran.
+bool run_instrumented(std::string_view name, bool is_optional, const Ir& ir,
+                      const runtime::Settings& settings, const std::function<void()>& pass);
+
+/// Applies a user's rule to every live node.
+void run_user_pass(const Pass& pass, Ir& ir);
+
+}  // namespace jitney::jit
