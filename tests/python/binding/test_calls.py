@@ -87,7 +87,7 @@ def test_every_way_to_prepare_lifts_strictness():
 
 def test_options_are_the_c_apis(tmp_path):
     fields = {row["name"] for row in jt._core.option_fields()}
-    assert set(jt.Options.__annotations__) == fields | {"log", "observer"}
+    assert set(jt.Options.__annotations__) == fields | {"log", "observer", "instruments", "passes"}
     heard = []
     graph = jt.graph(
         lambda x: jt.erf(x) * 0.8125,
