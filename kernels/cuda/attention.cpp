@@ -1,5 +1,6 @@
 // Each warp takes 16 queries through the keys, a tile at a time. It keeps each row's largest score so far,
 // and scales its sums down when that grows, so no score outlives its tile.
+#include <algorithm>
 #include <limits>
 #include <numbers>
 
@@ -26,7 +27,10 @@ struct Layouts {
     const auto width = static_cast<int>(round_up(spec.value_size, 16));
     // A tile of keys or of values has at most 8 KB, so that all fit the smallest shared memory.
     const int64_t row_bytes = std::max(depth, width) * size_of(dtype);
-    const int keys = row_bytes <= 128 ? 64 : row_bytes <= 256 ? 32 : 16;
+    // The addresses of more than a mask and a bias, for every score of the largest tile, overflow the
+    // registers.
+    const bool reads_much = std::ranges::count(spec.scores.terms, TermKind::load, &Term::kind) > 2;
+    const int keys = row_bytes <= 128 && !reads_much ? 64 : row_bytes <= 256 ? 32 : 16;
     query = TileLayout::along_depth(dtype, block_queries, depth);
     key = TileLayout::along_depth(dtype, keys, depth);
     value = TileLayout::across_depth(dtype, keys, width);

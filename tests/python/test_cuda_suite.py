@@ -59,7 +59,7 @@ def test_suite_compiles_within_each_architecture(tmp_path, suites, precision):
             assert not re.search(r"\d+ bytes smem", log), "all shared memory is dynamic, and so in the plan"
             if match := MATRIX_KERNEL.match(cubin.name):
                 families.add(match.groups())
-                assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, cubin.name
+                assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, log
                 assert ("mma.sync.aligned.m16n8k16" in ptx) == (match[2] == "f16"), cubin.name
                 assert "cp.async.cg.shared.global" in ptx, cubin.name
         assert families >= {(family, precision) for family in ("product", "convolution", "attention")}
