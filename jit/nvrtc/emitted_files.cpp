@@ -1,6 +1,7 @@
 #include "jit/nvrtc/emitted_files.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cache/file.h"
@@ -11,7 +12,7 @@ namespace jitney::jit {
 namespace {
 
 void publish(const std::filesystem::path& path, std::string_view bytes) {
-  const std::string draft = fmt::format("{}.{}.tmp", path.string(), gettid());
+  const std::string draft = fmt::format("{}.{}.tmp", path.string(), syscall(SYS_gettid));
   try {
     std::filesystem::create_directories(path.parent_path());
     const cache::File file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <span>
 
 #include "runtime/fail.h"
 

@@ -57,10 +57,6 @@ runtime::Grid grid_of(const Spec& spec, std::span<const int64_t> integers) {
   ensure(shared_bytes <= most_shared_bytes, "a kernel's tiles fit shared memory");
   const int64_t blocks =
       std::visit([&](const auto& family) { return count_blocks(family, {integers}); }, spec.family);
-  if (blocks > INT32_MAX) {
-    fail(ErrorCode::unsupported, "kernel {} would need {} blocks, and a GPU launches at most {}",
-         describe(spec), blocks, INT32_MAX);
-  }
   return {blocks, threads, shared_bytes};
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/cuda/warp_product.h"
 
+#include <algorithm>
+
 #include "kernels/cuda/threads.h"
 #include "kernels/scalar.h"
 
