@@ -50,4 +50,13 @@ RowPasses::RowPasses(const Expression& expression, size_t first_reduced, size_t 
   }
 }
 
+std::vector<int> RowPasses::reductions_in(const Expression& expression, int pass) const {
+  std::vector<int> reductions;
+  for (int term = 0; term < std::ssize(expression.terms); ++term) {
+    if (expression.terms[term].kind == TermKind::reduce && ready_after[term] == pass + 1)
+      reductions.push_back(term);
+  }
+  return reductions;
+}
+
 }  // namespace jitney::kernels

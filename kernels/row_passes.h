@@ -11,6 +11,9 @@ struct RowPasses {
   /// The reduced loops are those numbered from `first_reduced` up to `end_reduced`.
   RowPasses(const Expression& expression, size_t first_reduced, size_t end_reduced, bool keeps_rows);
 
+  /// The reductions that a pass works out.
+  std::vector<int> reductions_in(const Expression& expression, int pass) const;
+
   size_t first_reduced;
   /// For each term: whether it changes along the row, and after how many passes it can be had.
   std::vector<bool> varies;
@@ -22,5 +25,10 @@ struct RowPasses {
   int64_t kept_bytes_per_lane = 0;
   int reducing_passes = 0;
 };
+
+/// The type in which a reduction is carried along.
+inline DType carried_type(const Term& reduction, bool widens_sums) {
+  return widens_sums && reduction.dtype == f32 && reduction.op == ScalarOp::add ? f64 : reduction.dtype;
+}
 
 }  // namespace jitney::kernels

@@ -8,6 +8,7 @@
 #include "jit/nvrtc/compiler.h"
 #include "jit/nvrtc/library.h"
 #include "runtime/cuda/device.h"
+#include "runtime/cuda/device_plan.h"
 #include "runtime/fail.h"
 #include "runtime/text.h"
 
@@ -46,7 +47,7 @@ int cuda_architecture(const Target& target, int device, bool is_only_choice) {
   const int named = named_architecture(target);
   const bool needs_gpu = named == 0 || !is_only_choice;
   const int present = !needs_gpu ? named : runtime::cuda::architecture_of(device);
-  if (named != 0 && (named / 10 != present / 10 || named > present))
+  if (named != 0 && !runtime::cuda::runs_on(named, present))
     fail(ErrorCode::unsupported, "GPU {} is sm_{}, and cannot run sm_{}", device, present, named);
   const int architecture = named != 0 ? named : present;
   expect_cuda_compiler(architecture);

@@ -47,14 +47,11 @@ class RowWriter {
   }
 
   void reduce(int pass) {
-    std::vector<int> reductions;
+    const std::vector<int> reductions = passes_.reductions_in(expression_, pass);
     Regs initial;
-    for (int term = 0; term < term_count(); ++term) {
-      if (terms_[term].kind != TermKind::reduce || passes_.ready_after[term] != pass + 1) continue;
-      reductions.push_back(term);
-      const bool widens = group_.widens_sums && terms_[term].dtype == f32 && terms_[term].op == ScalarOp::add;
-      initial.push_back(identity_of(b_, terms_[term].op, {widens ? f64 : terms_[term].dtype, lanes_}));
-    }
+    for (const int term : reductions)
+      initial.push_back(
+          identity_of(b_, terms_[term].op, {carried_type(terms_[term], group_.widens_sums), lanes_}));
     const Regs totals = sweep(pass, initial, [&](size_t, const Point& point, TermWriter& writer, auto sums) {
       for (size_t i = 0; i < reductions.size(); ++i) {
         const Term& term = terms_[reductions[i]];

@@ -116,14 +116,11 @@ class LoopsWriter {
   }
 
   void reduce(int pass) {
-    std::vector<int> reductions;
+    const std::vector<int> reductions = passes_.reductions_in(spec_.expression, pass);
     Regs initial;
-    for (int term = 0; term < term_count(); ++term) {
-      if (terms_[term].kind != TermKind::reduce || passes_.ready_after[term] != pass + 1) continue;
-      reductions.push_back(term);
-      const bool widens = spec_.widens_sums && terms_[term].dtype == f32 && terms_[term].op == ScalarOp::add;
-      initial.push_back(identity_of(b_, terms_[term].op, {widens ? f64 : terms_[term].dtype, spec_.lanes}));
-    }
+    for (const int term : reductions)
+      initial.push_back(
+          identity_of(b_, terms_[term].op, {carried_type(terms_[term], spec_.widens_sums), spec_.lanes}));
     const Regs totals = sweep(initial, [&](const Point& point, Reg inside, Regs sums) {
       for (size_t i = 0; i < sums.size(); ++i) {
         const Term& term = terms_[reductions[i]];

@@ -39,11 +39,6 @@ class Uploads {
   size_t next_sweep_ = 0;
 };
 
-/// A cubin runs on its own generation alone, from its own revision on.
-bool runs_on(int compiled_for, int architecture) {
-  return compiled_for / 10 == architecture / 10 && compiled_for <= architecture;
-}
-
 }  // namespace
 
 void attach_device_plan(Plan& plan, int architecture) {

@@ -8,6 +8,11 @@
 
 namespace jitney::runtime::cuda {
 
+/// A cubin runs on its own generation alone, from its own revision on.
+inline bool runs_on(int compiled_for, int architecture) {
+  return compiled_for / 10 == architecture / 10 && compiled_for <= architecture;
+}
+
 /// Call it once on a finished plan that has steps on a GPU. Needs no driver: what the plan keeps on a device
 /// goes there when it first runs.
 void attach_device_plan(Plan& plan, int architecture);
