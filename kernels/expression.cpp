@@ -157,8 +157,8 @@ Regs with_anchor(const Expression& expression, Reg anchor, Regs known) {
 }
 
 void finish_point(Builder& b, const Expression& epilogue, const Access& result, const Point& point,
-                  Reg anchor) {
-  TermWriter writer(b, epilogue, point, with_anchor(epilogue, anchor));
+                  Reg anchor, Regs known) {
+  TermWriter writer(b, epilogue, point, with_anchor(epilogue, anchor, std::move(known)));
   store_at(b, result, point, writer.value(static_cast<int>(epilogue.terms.size()) - 1));
 }
 

@@ -54,6 +54,6 @@ Regs with_anchor(const Expression& expression, Reg anchor, Regs known = {});
 
 /// Computes an epilogue from the value of its anchor, and stores the result.
 void finish_point(Builder& b, const Expression& epilogue, const Access& result, const Point& point,
-                  Reg anchor);
+                  Reg anchor, Regs known = {});
 
 }  // namespace jitney::kernels

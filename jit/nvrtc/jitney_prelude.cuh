@@ -38,6 +38,24 @@ JITNEY_DEVICE char* shared_memory() {
   return memory;
 }
 
+/// Returns once the kernels before this one have ended, and lets the next one start.
+JITNEY_DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// Asks the L2 cache for this block's share of some bytes, which start at a multiple of 16.
+JITNEY_DEVICE void prefetch_share(const char* start, i64 bytes) {
+#if __CUDA_ARCH__ >= 900
+  const u32 share = (u32(bytes) / gridDim.x + 256) & ~255u;
+  const u32 first = blockIdx.x * share;
+  if (threadIdx.x != 0 || first + 16 > bytes) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(start + first)),
+               "r"(min(share, u32(bytes) - first) & ~15u));
+#endif
+}
+
 // The whole warp takes part in a shuffle.
 JITNEY_DEVICE u32 shuffle_xor(u32 value, i32 mask) { return __shfl_xor_sync(~0u, value, mask); }
 /// The value of the lane `distance` below, or a lane's own if there is none.

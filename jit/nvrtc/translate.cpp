@@ -117,7 +117,8 @@ class Translator {
                      : parameters.size() == 1 ? "step"
                      : is_pointer             ? fmt::format("b{}", buffers++)
                                               : fmt::format("n{}", integers++)};
-      parameters.push_back((is_pointer ? "char* __restrict__ " : "i64 ") + values_[id][0]);
+      // With __restrict__, the compiler could move a load ahead of the wait for the kernel that writes there.
+      parameters.push_back((is_pointer ? "char* " : "i64 ") + values_[id][0]);
     }
     line("#include \"{}\"\n", prelude_name);
     line("JITNEY_KERNEL({}) {}({}) {{", program_.threads, program_.name, fmt::join(parameters, ", "));

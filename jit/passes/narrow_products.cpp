@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "jit/graph/element_types.h"
+#include "jit/graph/evaluator.h"
 #include "jit/passes/passes.h"
 
 namespace jitney::jit {
@@ -34,16 +36,37 @@ std::optional<DType> operand_type(const Ir& ir, const Node& node) {
   return precision == Precision::f16 ? f16 : bf16;
 }
 
-/// The same views, of the narrow form of what is under them.
-NodeId narrowed(Ir& ir, NodeId id, DType half) {
+/// The same views, of another node of the shape of what is under them.
+NodeId with_base(Ir& ir, NodeId id, NodeId base) {
   std::vector<NodeId> views;
   for (; ir[id].is<prim::View>(); id = ir[id].inputs[0]) views.push_back(id);
-  id = ir[id].dtype() == f32 && exact_half(ir, id) == half ? ir[id].inputs[0] : ir.cast(id, half);
   for (size_t i = views.size(); i-- > 0;) {
     const Node& node = ir[views[i]];
-    id = ir.view(id, node.shape(), node.as<prim::View>()->strides, node.as<prim::View>()->offset);
+    base = ir.view(base, node.shape(), node.as<prim::View>()->strides, node.as<prim::View>()->offset);
   }
-  return id;
+  return base;
+}
+
+NodeId narrowed(Ir& ir, NodeId id, DType half) {
+  const NodeId base = ir.base_of(id);
+  const bool was_widened = ir[base].dtype() == f32 && exact_half(ir, base) == half;
+  return with_base(ir, id, was_widened ? ir[base].inputs[0] : ir.cast(base, half));
+}
+
+/// Takes a factor off an operand, if that moves its values little within the range of f16.
+double take_scale(Ir& ir, NodeId& operand) {
+  const Node& base = ir[ir.base_of(operand)];
+  if (!base.is_map(ScalarOp::mul)) return 1;
+  for (const size_t side : {0, 1}) {
+    // Exporters work it out from the shapes, and constants are folded later.
+    const NodeId factor = ir.base_of(base.inputs[side]);
+    if (!ir[factor].is_static || ir[factor].elements != 1 || ir[factor].dtype() != f32) continue;
+    const double scale = Evaluator(ir).evaluate(factor).data<float>()[0];
+    if (!(std::abs(scale) >= 1.0 / 16 && std::abs(scale) <= 16)) continue;
+    operand = with_base(ir, operand, base.inputs[1 - side]);
+    return scale;
+  }
+  return 1;
 }
 
 using Halves = std::vector<std::optional<DType>>;
@@ -83,6 +106,19 @@ Halves choose_storage(const Ir& ir, const std::vector<int32_t>& uses, const Halv
 }
 
 }  // namespace
+
+void scale_products(Ir& ir, const runtime::Settings& settings) {
+  if (settings.cuda_architecture == 0) return;
+  rewrite(ir, [&](NodeId id, NodeId) {
+    const Node& node = ir[id];
+    if (!node.is<prim::MatMul>() || !operand_type(ir, node) || ir[node.inputs[1]].is_static) return id;
+    std::vector<NodeId> operands = node.inputs;
+    const double left_scale = take_scale(ir, operands[0]);
+    const double scale = left_scale * take_scale(ir, operands[1]);
+    const NodeId product = ir.intern(node.primitive, node.type, std::move(operands));
+    return scale == 1 ? product : ir.map(ScalarOp::mul, {product, ir.full(node.shape(), f32, scale)});
+  });
+}
 
 void narrow_products(Ir& ir, const runtime::Settings& settings) {
   if (settings.cuda_architecture == 0) return;

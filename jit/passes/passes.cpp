@@ -18,6 +18,8 @@ struct BuiltInPass {
 
 constexpr BuiltInPass passes[] = {
     {"assign_targets", assign_targets, false},
+    {"scale_products", scale_products},
+    {"merge_products", merge_products},
     {"narrow_products", narrow_products, false},
     {"fold_constants", fold_constants},
     {"gather_first", gather_first},

@@ -36,6 +36,12 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& ru
 
 /// Each node gets its side: that of its pin, or else that of the first of "cpu" and "cuda" in the list.
 void assign_targets(Ir& ir, const runtime::Settings& settings);
+/// Where activations are rounded to 16 bits, product(x * s, y) becomes product(x, y) * s for a moderate
+/// number s.
+void scale_products(Ir& ir, const runtime::Settings& settings);
+/// On a GPU, products of one operand with several weights, as for attention's queries, keys and values,
+/// become slices of one product.
+void merge_products(Ir& ir, const runtime::Settings& settings);
 /// On a GPU, product(f32(x), f32(y)) becomes product(x, y) for 16-bit x and y. A product's precision may
 /// round its operands to that first.
 void narrow_products(Ir& ir, const runtime::Settings& settings);

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/overlap.h"
 #include "kernels/cuda/threads.h"
 #include "kernels/cuda/warp_product.h"
 #include "kernels/expression.h"
@@ -15,30 +16,35 @@ namespace {
 
 constexpr int warps = 4;
 constexpr int warp_queries = 16;
-constexpr int block_queries = warps * warp_queries;
 /// The lanes that hold one row of a fragment.
 constexpr int quad = 4;
 constexpr double infinity = std::numeric_limits<double>::infinity();
+
+int block_queries(const AttentionSpec& spec) { return (spec.divides_keys ? 1 : warps) * warp_queries; }
 
 struct Layouts {
   explicit Layouts(const AttentionSpec& spec) {
     const DType dtype = spec.query.dtype;
     const auto depth = static_cast<int>(round_up(spec.depth, 16));
     const auto width = static_cast<int>(round_up(spec.value_size, 16));
-    // A tile of keys or of values has at most 8 KB, so that all fit the smallest shared memory.
+    // A tile of keys or of values has at most 8 KB, or 16 KB if it is divided, so that all fit the smallest
+    // shared memory.
     const int64_t row_bytes = std::max(depth, width) * size_of(dtype);
     // The addresses of more than a mask and a bias, for every score of the largest tile, overflow the
     // registers.
-    const bool reads_much = std::ranges::count(spec.scores.terms, TermKind::load, &Term::kind) > 2;
-    const int keys = row_bytes <= 128 && !reads_much ? 64 : row_bytes <= 256 ? 32 : 16;
-    query = TileLayout::along_depth(dtype, block_queries, depth);
+    const bool reads_much = count_loads(spec.scores) > 2;
+    warp_keys = row_bytes <= 128 && !reads_much ? 64 : row_bytes <= 256 ? 32 : 16;
+    if (spec.divides_keys) warp_keys /= 2;
+    const int keys = (spec.divides_keys ? warps : 1) * warp_keys;
+    query = TileLayout::along_depth(dtype, block_queries(spec), depth);
     key = TileLayout::along_depth(dtype, keys, depth);
     value = TileLayout::across_depth(dtype, keys, width);
-    if (spec.engine != Engine::half) weights = TileLayout::along_depth(f32, block_queries, keys);
+    if (spec.engine != Engine::half) weights = TileLayout::along_depth(f32, warps * warp_queries, warp_keys);
   }
 
   int stage_bytes() const { return key.bytes() + value.bytes(); }
 
+  int warp_keys;
   TileLayout query;
   TileLayout key;
   TileLayout value;
@@ -69,21 +75,24 @@ class AttentionWriter {
       : b_(b),
         spec_(spec),
         layouts_(spec),
-        scoring_(b, spec.engine, f32, warp_queries, layouts_.key.rows),
+        scoring_(b, spec.engine, f32, warp_queries, layouts_.warp_keys),
         combining_(b, spec.engine, f32, warp_queries, layouts_.value.columns),
         queries_(b.size(spec.queries)),
         keys_(b.size(spec.keys)),
-        warp_row_(quotient(thread_index(b), warp_size) * warp_queries) {
+        warp_(quotient(thread_index(b), warp_size)),
+        warp_row_(warp_ * (spec.divides_keys ? 0 : warp_queries)),
+        warp_key_(warp_ * (spec.divides_keys ? layouts_.warp_keys : 0)) {
     Regs extents = integers_of(b, spec.batch_extents);
-    extents.push_back(ceil_div(queries_, block_queries));
+    extents.push_back(ceil_div(queries_, block_queries(spec)));
     batch_ = unravel(block_index(b), extents);
-    first_query_ = batch_.back() * block_queries;
+    first_query_ = batch_.back() * block_queries(spec);
     batch_.pop_back();
   }
 
   void write() {
     const int tile_keys = layouts_.key.rows;
     const SharedTile queries{layouts_.query, shared_memory(b_)};
+    await_earlier_kernels(b_);
     fill(queries, spec_.query, spec_.fetches[0], {query_loop, first_query_, queries_},
          {depth_loop, {}, b_.index(spec_.depth)});
     fetch(b_.index(0));
@@ -95,15 +104,15 @@ class AttentionWriter {
       await_tiles(b_, 0);
       b_.when(tile + 1 < tiles, [&] { fetch(tile + 1); });
       const auto [keys, values] = stage(tile);
-      Regs scores =
-          scoring_.multiply(scoring_.zeros(), queries.from(warp_row_, 0), keys, true, queries.columns);
-      adjust(scores, tile * tile_keys);
+      Regs scores = scoring_.multiply(scoring_.zeros(), queries.from(warp_row_, 0), keys.from(warp_key_, 0),
+                                      true, queries.columns);
+      adjust(scores, tile * tile_keys + warp_key_);
       Running running = Running::from(carried);
       for (const int half : {0, 1}) weigh(scores, half, running);
-      running.sums = combine(running.sums, scores, values);
+      running.sums = combine(running.sums, scores, values.from(warp_key_, 0));
       return running.list();
     });
-    finish(Running::from(end));
+    spec_.divides_keys ? merge_and_finish(end) : finish(Running::from(end));
   }
 
  private:
@@ -162,42 +171,78 @@ class AttentionWriter {
     });
   }
 
+  static void for_row(const WarpProduct& product, Regs& values, int half,
+                      const std::function<void(Reg&)>& visit) {
+    product.for_pairs([&](int index, int row, int) {
+      if (row == 8 * half) std::ranges::for_each(std::span(values).subspan(index, 2), visit);
+    });
+  }
+
+  Reg weight_of(Reg score, Reg largest) {
+    // So that tiles which are masked out, before any that is not, give 0 and not NaN.
+    const Reg shift = select(equal(largest, -infinity), 0.0, largest);
+    return b_.call("fast_exp2", {f32}, {(score - shift) * std::numbers::log2e});
+  }
+
   /// Turns one of the lane's rows from scores into weights. A NaN needs no care in the maximum, since it
   /// reaches the total.
   void weigh(Regs& scores, int half, Running& running) {
-    const auto for_row = [&](const WarpProduct& product, Regs& values,
-                             const std::function<void(Reg&)>& visit) {
-      product.for_pairs([&](int index, int row, int) {
-        if (row == 8 * half) std::ranges::for_each(std::span(values).subspan(index, 2), visit);
-      });
-    };
     const Reg before = running.largest[half];
     Reg largest = before;
-    for_row(scoring_, scores, [&](Reg& score) { largest = at_least(largest, score); });
+    for_row(scoring_, scores, half, [&](Reg& score) { largest = at_least(largest, score); });
     running.largest[half] = largest =
         combine_lanes(largest, quad, [](Reg x, Reg y) { return at_least(x, y); });
-    // So that tiles which are masked out, before any that is not, give 0 and not NaN.
-    const Reg shift = select(equal(largest, -infinity), 0.0, largest);
-    const auto weight_of = [&](Reg score) {
-      return b_.call("fast_exp2", {f32}, {(score - shift) * std::numbers::log2e});
-    };
-    const Reg decay = weight_of(before);
+    const Reg decay = weight_of(before, largest);
     Reg total = running.totals[half] * decay;
-    for_row(scoring_, scores, [&](Reg& score) {
-      score = weight_of(score);
+    for_row(scoring_, scores, half, [&](Reg& score) {
+      score = weight_of(score, largest);
       total = total + score;
     });
     running.totals[half] = total;
-    for_row(combining_, running.sums, [&](Reg& sum) { sum = sum * decay; });
+    for_row(combining_, running.sums, half, [&](Reg& sum) { sum = sum * decay; });
   }
 
   Regs combine(const Regs& sums, const Regs& weights, const SharedTile& values) {
     if (spec_.engine == Engine::half) return combining_.multiply_sums(sums, weights, values);
     const Reg start = b_.offset(shared_memory(b_), layouts_.query.bytes() + 2 * layouts_.stage_bytes());
-    const SharedTile own = SharedTile{layouts_.weights, start}.from(warp_row_, 0);
+    const SharedTile own = SharedTile{layouts_.weights, start}.from(warp_ * warp_queries, 0);
     scoring_.store(weights, own);
     b_.intrinsic("warp_barrier");
-    return combining_.multiply(sums, own, values, false, values.rows);
+    return combining_.multiply(sums, own, values, false, layouts_.warp_keys);
+  }
+
+  /// The first warp takes over what the others have, lane by lane.
+  void merge_and_finish(const Regs& own) {
+    const auto place = [&](Reg warp, size_t index) {
+      const Reg lane = remainder(thread_index(b_), warp_size);
+      const Reg first = b_.offset(shared_memory(b_), (warp * warp_size + lane) * int{sizeof(float)});
+      return b_.offset(first, static_cast<int>(index * warps * warp_size * sizeof(float)));
+    };
+    barrier(b_);
+    for (size_t index = 0; index < own.size(); ++index) b_.store(place(warp_, index), own[index]);
+    barrier(b_);
+    b_.when(equal(warp_, 0), [&] {
+      finish(Running::from(b_.loop(1, warps, 1, own, [&](Reg warp, const Regs& carried) {
+        Regs loaded;
+        for (size_t index = 0; index < own.size(); ++index)
+          loaded.push_back(b_.load({f32}, place(warp, index)));
+        return merged(Running::from(carried), Running::from(loaded)).list();
+      })));
+    });
+  }
+
+  Running merged(Running into, const Running& other) {
+    for (const int half : {0, 1}) {
+      const Reg largest = at_least(into.largest[half], other.largest[half]);
+      const Reg decay = weight_of(into.largest[half], largest);
+      const Reg other_decay = weight_of(other.largest[half], largest);
+      into.largest[half] = largest;
+      into.totals[half] = mul_add(into.totals[half], decay, other.totals[half] * other_decay);
+      for_row(combining_, into.sums, half, [&](Reg& sum) {
+        sum = mul_add(sum, decay, other.sums[&sum - into.sums.data()] * other_decay);
+      });
+    }
+    return into;
   }
 
   void finish(const Running& running) {
@@ -228,14 +273,17 @@ class AttentionWriter {
   WarpProduct combining_;
   Reg queries_;
   Reg keys_;
+  Reg warp_;
+  /// The warp's first query in the block, and its first key in a tile.
   Reg warp_row_;
+  Reg warp_key_;
   Regs batch_;
   Reg first_query_;
 };
 
 }  // namespace
 
-void write_kernel(Builder& b, const AttentionSpec& spec) { AttentionWriter(b, spec).write(); }
+void write_kernel(Builder& b, const AttentionSpec& spec, Constants) { AttentionWriter(b, spec).write(); }
 
 BlockSize block_of(const AttentionSpec& spec) {
   const Layouts layouts(spec);
@@ -243,7 +291,7 @@ BlockSize block_of(const AttentionSpec& spec) {
 }
 
 int64_t count_blocks(const AttentionSpec& spec, Integers get) {
-  return get.product(spec.batch_extents) * ceil_div(get(spec.queries), block_queries);
+  return get.product(spec.batch_extents) * ceil_div(get(spec.queries), block_queries(spec));
 }
 
 }  // namespace jitney::kernels::cuda

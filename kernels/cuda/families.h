@@ -29,9 +29,9 @@ struct Integers {
   }
 };
 
-#define JITNEY_FAMILY(FamilySpec)                        \
-  void write_kernel(Builder& b, const FamilySpec& spec); \
-  BlockSize block_of(const FamilySpec& spec);            \
+#define JITNEY_FAMILY(FamilySpec)                                             \
+  void write_kernel(Builder& b, const FamilySpec& spec, Constants constants); \
+  BlockSize block_of(const FamilySpec& spec);                                 \
   int64_t count_blocks(const FamilySpec& spec, Integers get);
 JITNEY_FAMILY(LoopsSpec)
 JITNEY_FAMILY(ProductSpec)

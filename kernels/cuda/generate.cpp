@@ -46,7 +46,7 @@ Program generate(const Spec& spec) {
   const Machine machine{
       .has_fma = true, .converts_f16 = true, .is_gpu = true, .index = spec.is_wide ? i64 : i32};
   Builder b(describe(spec), machine, spec.buffers, spec.integers);
-  std::visit([&](const auto& family) { write_kernel(b, family); }, spec.family);
+  std::visit([&](const auto& family) { write_kernel(b, family, spec.constants); }, spec.family);
   Program program = b.finish();
   program.threads = block_of(spec).threads;
   return program;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/overlap.h"
 #include "kernels/cuda/threads.h"
 #include "kernels/expression.h"
 #include "kernels/row_passes.h"
@@ -11,7 +12,22 @@
 namespace jitney::kernels::cuda {
 namespace {
 
-int rows_per_block(const LoopsSpec& spec) { return block_of(spec).threads / spec.group; }
+// How many of a thread's vectors are loaded before the first is used.
+constexpr int most_early_vectors = 20;
+
+int threads_of(const LoopsSpec& spec) {
+  // Rows are few and heavy, so smaller blocks spread them over more multiprocessors.
+  return spec.lanes_are_reduced ? std::max(128, spec.group) : plain_block.threads;
+}
+
+int rows_per_block(const LoopsSpec& spec) { return threads_of(spec) / spec.group; }
+
+/// The shared memory for all the values of one reduction.
+int round_bytes(const LoopsSpec& spec) {
+  const int senders = spec.lanes_are_reduced ? (spec.group > warp_size ? threads_of(spec) / warp_size : 0)
+                                             : (spec.group > 1 ? threads_of(spec) * spec.lanes : 0);
+  return senders * static_cast<int>(sizeof(double));
+}
 
 class LoopsWriter {
  public:
@@ -39,7 +55,10 @@ class LoopsWriter {
     if (!spec.lanes_are_reduced) row_ = with_lanes(row_, lane_loop);
   }
 
-  void write() {
+  void write(Constants constants) {
+    load_ahead(&constants);
+    await_earlier_kernels(b_);
+    load_ahead(nullptr);
     for (int pass = 0; pass < passes_.reducing_passes; ++pass) {
       compute_row_terms(pass);
       reduce(pass);
@@ -72,6 +91,15 @@ class LoopsWriter {
   /// passes.
   Reg term_at(const Point& point, int term) {
     return TermWriter(b_, spec_.expression, point, row_values_).value(term);
+  }
+
+  void load_ahead(const Constants* early) {
+    const int pieces = reduced_.empty() ? 1 : spec_.pieces;
+    if (pieces == 0 || pieces * count_loads(spec_.expression) > most_early_vectors) return;
+    sweep({}, [&](const Point& point, Reg, const Regs&) {
+      start_loads(b_, spec_.expression, point, {}, early);
+      return Regs{};
+    });
   }
 
   void store(Point point, Reg wanted, Reg value) {
@@ -140,12 +168,14 @@ class LoopsWriter {
   Reg mailbox(const Arg& number, Type type) {
     const int64_t bytes = size_of(type.element) * type.lanes;
     return b_.offset(shared_memory(b_),
-                     (b_.number({b_.target().index}, number) * rows_per_block(spec_) + slot_) * bytes);
+                     (b_.number({b_.target().index}, number) * rows_per_block(spec_) + slot_) * bytes +
+                         round_ % 2 * round_bytes(spec_));
   }
 
-  /// Every thread posts under its number, if it is a sender, once the last round's have been read.
+  /// Every thread posts under its number, if it is a sender. Rounds take turns with two sets of mailboxes, so
+  /// that the last round's barrier shows that this one's have been read.
   void post(Reg number, Reg value, Reg is_sender) {
-    barrier(b_);
+    ++round_;
     b_.store(mailbox(number, value.type()), value, is_sender);
     barrier(b_);
   }
@@ -187,6 +217,7 @@ class LoopsWriter {
     }
     if (spec_.group == warp_size) return {value, exchange("shuffle_from", value, warp_size - 1)};
     const Reg warp = quotient(member_, warp_size);
+    barrier(b_);  // every trip of the loop has the same mailboxes
     post(warp, value, equal(lane, warp_size - 1));
     Reg total = identity_of(b_, op, value.type());
     Reg earlier = total;
@@ -209,19 +240,16 @@ class LoopsWriter {
   Reg has_row_;
   Point row_;
   Regs row_values_;
+  int round_ = 0;
 };
 
 }  // namespace
 
-void write_kernel(Builder& b, const LoopsSpec& spec) { LoopsWriter(b, spec).write(); }
-
-BlockSize block_of(const LoopsSpec& spec) {
-  // Rows are few and heavy, so smaller blocks spread them over more multiprocessors.
-  const int threads = spec.lanes_are_reduced ? std::max(128, spec.group) : plain_block.threads;
-  const int senders = spec.lanes_are_reduced ? (spec.group > warp_size ? threads / warp_size : 0)
-                                             : (spec.group > 1 ? threads * spec.lanes : 0);
-  return {threads, senders * static_cast<int>(sizeof(double))};
+void write_kernel(Builder& b, const LoopsSpec& spec, Constants constants) {
+  LoopsWriter(b, spec).write(constants);
 }
+
+BlockSize block_of(const LoopsSpec& spec) { return {threads_of(spec), 2 * round_bytes(spec)}; }
 
 int64_t count_blocks(const LoopsSpec& spec, Integers get) {
   const int64_t rows = get.product(std::span(spec.extents).first(spec.parallel_loops));

@@ -3,12 +3,18 @@
 #include <algorithm>
 
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/overlap.h"
 #include "kernels/cuda/threads.h"
 #include "kernels/cuda/warp_product.h"
 #include "kernels/expression.h"
 
 namespace jitney::kernels::cuda {
 namespace {
+
+// An epilogue is unrolled, with its loads started ahead of the sums, up to this many trips and loaded
+// vectors.
+constexpr int most_unrolled_trips = 8;
+constexpr int most_early_vectors = 16;
 
 struct Layouts {
   explicit Layouts(const ProductSpec& spec)
@@ -25,6 +31,15 @@ struct Layouts {
   TileLayout right;
   /// One tile below the other, for the warps that divide the depth.
   TileLayout sums;
+};
+
+/// A vector of the result: where it is in the tile, the nearest one inside the product, and what the epilogue
+/// has loaded for it.
+struct Place {
+  Reg row;
+  Reg column;
+  Point point;
+  Regs loaded = {};
 };
 
 class ProductWriter {
@@ -49,7 +64,7 @@ class ProductWriter {
     batch_.resize(spec.batch_extents.size());
   }
 
-  void write() {
+  void write(Constants constants) {
     const int warp_rows = tile_.rows / tile_.row_warps;
     const int warp_columns = tile_.columns / tile_.column_warps;
     const int warp_depth = tile_.depth / tile_.depth_warps;
@@ -61,15 +76,11 @@ class ProductWriter {
     const WarpProduct product(b_, spec_.engine, spec_.dtype, warp_rows, warp_columns);
 
     const Reg steps = ceil_div(depth_, tile_.depth);
-    const auto fetch_if_any = [&](Reg step) {
-      b_.when(step < steps, [&] { fetch(step); });
-      commit_copies(b_);
-    };
-    b_.loop(0, tile_.stages - 1, 1, fetch_if_any);
+    start(steps, constants);
     const Regs sums = b_.loop(0, steps, 1, product.zeros(), [&](Reg step, const Regs& before) {
       // Past this barrier, every warp is through with the stage that the fetch fills.
       await_tiles(b_, tile_.stages - 2);
-      fetch_if_any(step + (tile_.stages - 1));
+      fetch_if_any(step + (tile_.stages - 1), steps, true);
       const auto [left, right] = stage(step);
       return product.multiply(before, left.from(row, k),
                               spec_.right_is_transposed ? right.from(column, k) : right.from(k, column),
@@ -94,25 +105,55 @@ class ProductWriter {
     return counters;
   }
 
-  void fetch(Reg step) {
-    const auto [left, right] = stage(step);
+  /// Fills all the stages but one, and starts the epilogue's loads. Whatever is constant goes first.
+  void start(Reg steps, Constants constants) {
+    const bool right_is_early = constants.include(spec_.right);
+    if (right_is_early) b_.loop(0, at_most(steps, tile_.stages - 1), 1, [&](Reg step) { fetch_right(step); });
+    const int trips = ceil_div(tile_.rows * per_row(), threads_);
+    if (trips <= most_unrolled_trips && trips * count_loads(spec_.epilogue) <= most_early_vectors) {
+      for (int trip = 0; trip < trips; ++trip) places_.push_back(place_of(b_.index(trip * threads_)));
+    }
+    for (Place& place : places_) place.loaded = start_loads(b_, spec_.epilogue, place.point, {}, &constants);
+    if (!spec_.prefetched_bytes.is(0)) {
+      b_.intrinsic("prefetch_share", {b_.buffer(spec_.right.buffer), b_.integer(spec_.prefetched_bytes)});
+    }
+    await_earlier_kernels(b_);
+    b_.loop(0, tile_.stages - 1, 1, [&](Reg step) { fetch_if_any(step, steps, !right_is_early); });
+    for (Place& place : places_) place.loaded = start_loads(b_, spec_.epilogue, place.point, place.loaded);
+  }
+
+  void fetch_if_any(Reg step, Reg steps, bool with_right) {
+    b_.when(step < steps, [&] {
+      fill_tile(stage(step).first, spec_.left_fetch, threads_, true,
+                [&](Reg row, Reg k) { return left_source(first_row_ + row, step * tile_.depth + k); });
+      if (with_right) fetch_right(step);
+    });
+    commit_copies(b_);
+  }
+
+  /// The part of an address that stays the same from step to step is worked out once.
+  Source source(const Access& operand, Reg fixed, Reg moving, Reg valid) {
+    const Reg start = b_.buffer(operand.buffer);
+    // For single elements, that many pointers would not fit the registers.
+    if ((&operand == &spec_.left ? spec_.left_fetch : spec_.right_fetch) != Fetch::copies)
+      return {start, fixed + moving, valid};
+    return {b_.offset(start, fixed * size_of(operand.dtype)), moving, valid};
+  }
+
+  void fetch_right(Reg step) {
     const Reg first = step * tile_.depth;
-    fill_tile(left, spec_.left_fetch, threads_, true,
-              [&](Reg row, Reg k) { return left_source(first_row_ + row, first + k); });
-    fill_tile(right, spec_.right_fetch, threads_, true, [&](Reg row, Reg column) {
-      if (spec_.right_is_transposed) std::swap(row, column);
+    fill_tile(stage(step).second, spec_.right_fetch, threads_, true, [&](Reg k, Reg column) {
+      if (spec_.right_is_transposed) std::swap(k, column);
       const std::vector<Int>& steps = spec_.right.steps;
-      const Reg k = first + row;
       column = first_column_ + column;
-      return Source{
-          b_.buffer(spec_.right.buffer),
+      return source(
+          spec_.right,
           dot(b_, steps, batch_) + column * b_.size(steps[column_loop_]) + k * b_.size(steps.back()),
-          (column < columns_) & (k < depth_)};
+          first * b_.size(steps.back()), first < select(column < columns_, depth_ - k, 0));
     });
   }
 
   Source left_source(Reg row, Reg k) {
-    // The two parts apart, so that the row's is worked out once.
     const Regs outer = row_counters(at_most(row, rows_ - 1));
     Regs inner(column_loop_ + 1);
     for (Reg counter : unravel(k, depth_extents_)) inner.push_back(counter);
@@ -122,29 +163,40 @@ class ProductWriter {
       const Reg index = (b_.size(guard.offset) + dot(b_, guard.steps, outer)) + dot(b_, guard.steps, inner);
       valid = valid & (b_.convert(index, natural) < b_.convert(b_.size(guard.size), natural));
     }
-    return {b_.buffer(spec_.left.buffer), dot(b_, spec_.left.steps, outer) + dot(b_, spec_.left.steps, inner),
-            valid};
+    return source(spec_.left, dot(b_, spec_.left.steps, outer), dot(b_, spec_.left.steps, inner), valid);
+  }
+
+  int per_row() const { return tile_.columns / spec_.lanes; }
+
+  /// This thread's vector among those from number `first` on.
+  Place place_of(Reg first) {
+    const Reg thread = thread_index(b_);
+    const bool stays = threads_ % per_row() == 0;
+    const Reg row =
+        stays ? first / per_row() + quotient(thread, per_row()) : quotient(first + thread, per_row());
+    const Reg column = remainder(stays ? thread : first + thread, per_row()) * spec_.lanes;
+    Regs counters = row_counters(at_most(first_row_ + row, rows_ - 1));
+    counters.push_back(at_most(first_column_ + column, columns_ - spec_.lanes));
+    return {row, column, {counters, static_cast<int>(column_loop_), spec_.lanes}};
   }
 
   void finish(const SharedTile& sums) {
-    const int per_row = tile_.columns / spec_.lanes;
-    const Reg thread = thread_index(b_);
-    const Reg column = remainder(thread, per_row) * spec_.lanes;
-    b_.loop(0, tile_.rows, threads_ / per_row, [&](Reg first) {
-      const Reg row = first + quotient(thread, per_row);
-      b_.when((first_row_ + row < rows_) & (first_column_ + column < columns_), [&] {
+    const auto finish_place = [&](const Place& place) {
+      const Reg is_wanted =
+          (place.row < at_most(rows_ - first_row_, tile_.rows)) & (first_column_ + place.column < columns_);
+      b_.when(is_wanted, [&] {
         Reg sum;
         for (int slice = 0; slice < tile_.depth_warps; ++slice) {
-          const Reg part =
-              b_.load({spec_.dtype, spec_.lanes}, sums.from(row, column).at(slice * tile_.rows, 0), {}, true);
+          const Reg part = b_.load({spec_.dtype, spec_.lanes},
+                                   sums.from(place.row, place.column).at(slice * tile_.rows, 0), {}, true);
           sum = sum ? sum + part : part;
         }
-        Regs counters = row_counters(first_row_ + row);
-        counters.push_back(first_column_ + column);
-        finish_point(b_, spec_.epilogue, spec_.result,
-                     {counters, static_cast<int>(column_loop_), spec_.lanes}, sum);
+        finish_point(b_, spec_.epilogue, spec_.result, place.point, sum, place.loaded);
       });
-    });
+    };
+    std::ranges::for_each(places_, finish_place);
+    if (places_.empty())
+      b_.loop(0, tile_.rows * per_row(), threads_, [&](Reg first) { finish_place(place_of(first)); });
   }
 
   Builder& b_;
@@ -161,11 +213,15 @@ class ProductWriter {
   Regs batch_;
   Reg first_row_;
   Reg first_column_;
+  /// Empty unless the epilogue is unrolled.
+  std::vector<Place> places_;
 };
 
 }  // namespace
 
-void write_kernel(Builder& b, const ProductSpec& spec) { ProductWriter(b, spec).write(); }
+void write_kernel(Builder& b, const ProductSpec& spec, Constants constants) {
+  ProductWriter(b, spec).write(constants);
+}
 
 BlockSize block_of(const ProductSpec& spec) {
   const ProductTile& tile = spec.tile;

@@ -1,13 +1,15 @@
 // No atomics: the updates of one element are made in their order, by one thread.
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/overlap.h"
 #include "kernels/cuda/search.h"
 #include "kernels/cuda/threads.h"
 #include "kernels/scalar.h"
 
 namespace jitney::kernels::cuda {
 
-void write_kernel(Builder& b, const ScatterSpec& spec) {
+void write_kernel(Builder& b, const ScatterSpec& spec, Constants) {
   enum Buffer : uint8_t { targets, updates, result, order };
+  await_earlier_kernels(b);
   const Reg rows = b.size(spec.rows);
   const Reg width = b.size(spec.width);
   const auto update = [&](Reg row, Reg column) {

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/overlap.h"
 #include "kernels/cuda/search.h"
 #include "kernels/cuda/threads.h"
 
@@ -91,7 +92,10 @@ void merge_runs(Builder& b, const SortSpec& spec) {
 
 }  // namespace
 
-void write_kernel(Builder& b, const SortSpec& spec) { (spec.capacity > 0 ? sort_run : merge_runs)(b, spec); }
+void write_kernel(Builder& b, const SortSpec& spec, Constants) {
+  await_earlier_kernels(b);
+  (spec.capacity > 0 ? sort_run : merge_runs)(b, spec);
+}
 
 BlockSize block_of(const SortSpec& spec) {
   if (spec.capacity == 0) return plain_block;

@@ -80,13 +80,16 @@ struct ProductSpec {
   /// Whether a row of the right tile is a column of the product.
   bool right_is_transposed = false;
   Fetch right_fetch = Fetch::copies;
+  /// How many bytes from the start of `right` the blocks ask the L2 cache for, between them.
+  Int prefetched_bytes;
   int32_t lanes = 1;
   Expression epilogue;
   Access result;
 
   auto fields() const {
     return std::tie(dtype, engine, tile, batch_extents, row_extents, columns, depth_extents, left, guards,
-                    left_fetch, right, right_is_transposed, right_fetch, lanes, epilogue, result);
+                    left_fetch, right, right_is_transposed, right_fetch, prefetched_bytes, lanes, epilogue,
+                    result);
   }
 };
 
@@ -99,6 +102,8 @@ struct AttentionSpec {
   Int keys;
   int32_t depth = 0;
   int32_t value_size = 0;
+  /// Whether a block's warps share 16 queries and divide the keys, which makes four times as many blocks.
+  bool divides_keys = false;
   Access query;
   Access key;
   Access value;
@@ -112,13 +117,14 @@ struct AttentionSpec {
   Access result;
 
   auto fields() const {
-    return std::tie(engine, batch_extents, queries, keys, depth, value_size, query, key, value, fetches,
-                    scores, zeroes_nan, lanes, result);
+    return std::tie(engine, batch_extents, queries, keys, depth, value_size, divides_keys, query, key, value,
+                    fetches, scores, zeroes_nan, lanes, result);
   }
 };
 
 /// The largest depth and value size whose tiles fit registers and shared memory.
 inline constexpr int widest_head = 128;
+inline constexpr int widest_divided_head_bytes = 256;
 
 /// One filter for each channel, laid out as [y][x][channel]. A thread makes a vector of one pixel's channels.
 struct DepthwiseSpec {
@@ -166,14 +172,23 @@ struct SortSpec {
   auto fields() const { return std::tie(dtype, capacity, run, rows, length, count, pitch); }
 };
 
+/// The buffers that no kernel writes, one bit for each.
+struct Constants {
+  uint32_t buffers = 0;
+
+  bool include(const Access& access) const { return (buffers >> access.buffer & 1) != 0; }
+  auto fields() const { return std::tie(buffers); }
+};
+
 struct Spec {
   std::variant<LoopsSpec, ProductSpec, AttentionSpec, DepthwiseSpec, ScatterSpec, SortSpec> family;
   int32_t buffers = 0;
   int32_t integers = 0;
   /// Whether some count or offset needs more than 32 bits.
   bool is_wide = false;
+  Constants constants;
 
-  auto fields() const { return std::tie(family, buffers, integers, is_wide); }
+  auto fields() const { return std::tie(family, buffers, integers, is_wide, constants); }
 };
 
 }  // namespace jitney::kernels::cuda

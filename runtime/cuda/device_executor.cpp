@@ -152,9 +152,15 @@ class Execution {
       values.push_back(reinterpret_cast<int64_t>(place_of(buffer).address));
     values.insert(values.end(), step.integers.begin(), step.integers.end());
     for (int64_t& value : values) pointers.push_back(&value);
+    LaunchAttribute overlap{LaunchAttributeId::programmatic_stream_serialization, {1}};
+    const LaunchConfig config{{static_cast<unsigned>(step.grid.blocks), 1, 1},
+                              {static_cast<unsigned>(step.grid.threads), 1, 1},
+                              static_cast<unsigned>(step.grid.shared_bytes),
+                              stream,
+                              &overlap,
+                              loaded_->starts_early[index] ? 1U : 0U};
     const Status status =
-        driver().cuLaunchKernel(loaded_->functions[index], step.grid.blocks, 1, 1, step.grid.threads, 1, 1,
-                                step.grid.shared_bytes, stream, pointers.data(), nullptr);
+        driver().cuLaunchKernelEx(&config, loaded_->functions[index], pointers.data(), nullptr);
     if (status != Status::success) check(status, "launch " + step.name());
   }
 

@@ -1,6 +1,7 @@
 #include "runtime/cuda/device_plan.h"
 
 #include <tuple>
+#include <utility>
 
 #include "runtime/cuda/device_code.h"
 #include "runtime/cuda/memory.h"
@@ -38,6 +39,13 @@ class Uploads {
   std::map<std::tuple<int, const void*, int64_t>, std::weak_ptr<void>> copies_;
   size_t next_sweep_ = 0;
 };
+
+/// It takes sm_90, and for a CUDA graph to hold such launches, a driver for CUDA 12.3.
+bool kernels_overlap(int architecture) {
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "read the driver's version");
+  return architecture >= 90 && version >= 12030;
+}
 
 }  // namespace
 
@@ -85,8 +93,11 @@ std::shared_ptr<const LoadedPlan> DevicePlan::load(const Plan& plan, int device)
   }
   const auto loaded = std::make_shared<LoadedPlan>();
   loaded->constants.resize(plan.constants.size());
+  bool follows_kernel = false;
   for (const Step& step : plan.steps) {
     const bool is_kernel = step.side == Side::device && step.kernel;
+    loaded->starts_early.push_back(std::exchange(follows_kernel, is_kernel) &&
+                                   kernels_overlap(architecture_));
     loaded->functions.push_back(
         is_kernel ? step.kernel->device->function_on(device, step.kernel->name, step.grid.shared_bytes)
                   : nullptr);

@@ -21,6 +21,8 @@ void attach_device_plan(Plan& plan, int architecture);
 struct LoadedPlan {
   /// By step; null for all but kernels.
   std::vector<Function> functions;
+  /// By step: whether it starts before the kernel in front of it has ended, and waits for that itself.
+  std::vector<bool> starts_early;
   /// By constant; null for those that only the host reads.
   std::vector<std::shared_ptr<void>> constants;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string_view>
 
@@ -29,49 +30,64 @@ enum class DeviceAttribute : int { capability_major = 75, capability_minor = 76 
 enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8 };
 enum class CaptureMode : int { this_thread = 1 };
 
+enum class LaunchAttributeId : int { programmatic_stream_serialization = 6 };
+
+struct LaunchAttribute {
+  LaunchAttributeId id;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned shared_bytes;
+  Stream stream;
+  LaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
 inline constexpr unsigned non_blocking_stream_flag = 1;
 /// Each thread's default stream. Its work waits for what the legacy default stream already holds.
 inline const auto per_thread_stream = reinterpret_cast<Stream>(2);
 
 // Each entry is the name, the exported symbol, and the parameters. All return a Status.
-#define JITNEY_CUDA_DRIVER(X)                                                                             \
-  X(cuInit, cuInit, unsigned)                                                                             \
-  X(cuDriverGetVersion, cuDriverGetVersion, int*)                                                         \
-  X(cuGetErrorName, cuGetErrorName, Status, const char**)                                                 \
-  X(cuDeviceGetCount, cuDeviceGetCount, int*)                                                             \
-  X(cuDeviceGet, cuDeviceGet, int*, int)                                                                  \
-  X(cuDeviceGetName, cuDeviceGetName, char*, int, int)                                                    \
-  X(cuDeviceGetAttribute, cuDeviceGetAttribute, int*, DeviceAttribute, int)                               \
-  X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, Context*, int)                                    \
-  X(cuCtxPushCurrent, cuCtxPushCurrent_v2, Context)                                                       \
-  X(cuCtxPopCurrent, cuCtxPopCurrent_v2, Context*)                                                        \
-  X(cuMemAlloc, cuMemAlloc_v2, Address*, size_t)                                                          \
-  X(cuMemFree, cuMemFree_v2, Address)                                                                     \
-  X(cuMemHostAlloc, cuMemHostAlloc, void**, size_t, unsigned)                                             \
-  X(cuMemFreeHost, cuMemFreeHost, void*)                                                                  \
-  X(cuMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Stream)                        \
-  X(cuMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Stream)                              \
-  X(cuMemcpyDtoDAsync, cuMemcpyDtoDAsync_v2, Address, Address, size_t, Stream)                            \
-  X(cuMemsetD8Async, cuMemsetD8Async, Address, unsigned char, size_t, Stream)                             \
-  X(cuModuleLoadData, cuModuleLoadData, Module*, const void*)                                             \
-  X(cuModuleUnload, cuModuleUnload, Module)                                                               \
-  X(cuModuleGetFunction, cuModuleGetFunction, Function*, Module, const char*)                             \
-  X(cuFuncSetAttribute, cuFuncSetAttribute, Function, FunctionAttribute, int)                             \
-  X(cuLaunchKernel, cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-    unsigned, Stream, void**, void**)                                                                     \
-  X(cuStreamCreate, cuStreamCreate, Stream*, unsigned)                                                    \
-  X(cuStreamDestroy, cuStreamDestroy_v2, Stream)                                                          \
-  X(cuStreamSynchronize, cuStreamSynchronize, Stream)                                                     \
-  X(cuStreamBeginCapture, cuStreamBeginCapture_v2, Stream, CaptureMode)                                   \
-  X(cuStreamEndCapture, cuStreamEndCapture, Stream, CapturedGraph*)                                       \
-  X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, ExecutableGraph*, CapturedGraph,            \
-    unsigned long long)                                                                                   \
-  X(cuGraphLaunch, cuGraphLaunch, ExecutableGraph, Stream)                                                \
-  X(cuGraphDestroy, cuGraphDestroy, CapturedGraph)                                                        \
-  X(cuGraphExecDestroy, cuGraphExecDestroy, ExecutableGraph)                                              \
-  X(cuEventCreate, cuEventCreate, Event*, unsigned)                                                       \
-  X(cuEventDestroy, cuEventDestroy_v2, Event)                                                             \
-  X(cuEventRecord, cuEventRecord, Event, Stream)                                                          \
+#define JITNEY_CUDA_DRIVER(X)                                                                  \
+  X(cuInit, cuInit, unsigned)                                                                  \
+  X(cuDriverGetVersion, cuDriverGetVersion, int*)                                              \
+  X(cuGetErrorName, cuGetErrorName, Status, const char**)                                      \
+  X(cuDeviceGetCount, cuDeviceGetCount, int*)                                                  \
+  X(cuDeviceGet, cuDeviceGet, int*, int)                                                       \
+  X(cuDeviceGetName, cuDeviceGetName, char*, int, int)                                         \
+  X(cuDeviceGetAttribute, cuDeviceGetAttribute, int*, DeviceAttribute, int)                    \
+  X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, Context*, int)                         \
+  X(cuCtxPushCurrent, cuCtxPushCurrent_v2, Context)                                            \
+  X(cuCtxPopCurrent, cuCtxPopCurrent_v2, Context*)                                             \
+  X(cuMemAlloc, cuMemAlloc_v2, Address*, size_t)                                               \
+  X(cuMemFree, cuMemFree_v2, Address)                                                          \
+  X(cuMemHostAlloc, cuMemHostAlloc, void**, size_t, unsigned)                                  \
+  X(cuMemFreeHost, cuMemFreeHost, void*)                                                       \
+  X(cuMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Stream)             \
+  X(cuMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Stream)                   \
+  X(cuMemcpyDtoDAsync, cuMemcpyDtoDAsync_v2, Address, Address, size_t, Stream)                 \
+  X(cuMemsetD8Async, cuMemsetD8Async, Address, unsigned char, size_t, Stream)                  \
+  X(cuModuleLoadData, cuModuleLoadData, Module*, const void*)                                  \
+  X(cuModuleUnload, cuModuleUnload, Module)                                                    \
+  X(cuModuleGetFunction, cuModuleGetFunction, Function*, Module, const char*)                  \
+  X(cuFuncSetAttribute, cuFuncSetAttribute, Function, FunctionAttribute, int)                  \
+  X(cuLaunchKernelEx, cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)         \
+  X(cuStreamCreate, cuStreamCreate, Stream*, unsigned)                                         \
+  X(cuStreamDestroy, cuStreamDestroy_v2, Stream)                                               \
+  X(cuStreamSynchronize, cuStreamSynchronize, Stream)                                          \
+  X(cuStreamBeginCapture, cuStreamBeginCapture_v2, Stream, CaptureMode)                        \
+  X(cuStreamEndCapture, cuStreamEndCapture, Stream, CapturedGraph*)                            \
+  X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, ExecutableGraph*, CapturedGraph, \
+    unsigned long long)                                                                        \
+  X(cuGraphLaunch, cuGraphLaunch, ExecutableGraph, Stream)                                     \
+  X(cuGraphDestroy, cuGraphDestroy, CapturedGraph)                                             \
+  X(cuGraphExecDestroy, cuGraphExecDestroy, ExecutableGraph)                                   \
+  X(cuEventCreate, cuEventCreate, Event*, unsigned)                                            \
+  X(cuEventDestroy, cuEventDestroy_v2, Event)                                                  \
+  X(cuEventRecord, cuEventRecord, Event, Stream)                                               \
   X(cuEventElapsedTime, cuEventElapsedTime, float*, Event, Event)
 
 struct Driver {

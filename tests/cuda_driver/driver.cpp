@@ -423,12 +423,18 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
-                        unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
-                        CUstream stream, void** parameters, void** extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void** extra) {
   return answer(__func__, [&] {
+    const auto [blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, stream, attributes,
+                attribute_count] = *config;
     require(current() == function->context && function->is_loaded, CUDA_ERROR_INVALID_HANDLE);
     require(blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1 && extra == nullptr,
+            CUDA_ERROR_NOT_SUPPORTED);
+    const bool starts_early = attribute_count > 0;
+    require(!starts_early || (attribute_count == 1 && function->kernel.architecture >= 90 &&
+                              attributes->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                              attributes->value.programmaticStreamSerializationAllowed == 1),
             CUDA_ERROR_NOT_SUPPORTED);
     stand_in::Kernel& kernel = function->kernel;
     constexpr size_t most_parameter_bytes = 4096;
@@ -440,7 +446,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
                             current()->device,
                             static_cast<int>(blocks),
                             static_cast<int>(threads),
-                            static_cast<int>(shared_bytes)};
+                            static_cast<int>(shared_bytes),
+                            starts_early};
     for (size_t i = 0; i < kernel.pointers.size(); ++i)
       launch.parameters.push_back(*static_cast<int64_t*>(parameters[i]));
     enqueue(stream, [function, launch, entry = entry_of(kernel)] {

@@ -33,6 +33,8 @@ struct Thread {
   StandInLane* lane = nullptr;
   std::vector<AsyncCopy> copies;
   int groups = 0;
+  /// Whether earlier kernels may still be running.
+  bool is_early = false;
 };
 
 class Machine {
@@ -54,6 +56,9 @@ class Machine {
   void load(void* value, const char* address, int size) {
     const std::byte* bytes = locate("load", address, size);
     if (bytes == nullptr || !may_read(address, size)) suspend();
+    if (threads_[thread].is_early && !in_shared(address) &&
+        is_written_by_kernels(reinterpret_cast<uint64_t>(address)))
+      stop("a read of what kernels write, before the wait for earlier ones");
     std::memcpy(value, bytes, size);
   }
 
@@ -64,6 +69,9 @@ class Machine {
       const bool changes = is_arriving || std::memcmp(bytes, value, size) != 0;
       const char* hazard = races_.write(thread, bytes - shared_.data(), size, changes, is_arriving);
       if (hazard != nullptr) stop("a write to shared memory at offset {} {}", bytes - shared_.data(), hazard);
+    } else {
+      if (threads_[thread].is_early) stop("a write before the wait for earlier kernels");
+      note_kernel_write(reinterpret_cast<uint64_t>(address));
     }
     std::memcpy(bytes, value, size);
   }
@@ -84,6 +92,14 @@ class Machine {
     constexpr std::array<int64_t, 2> on_its_way = {-1, -1};
     store(to, on_its_way.data(), copy_bytes, true);
     threads_[thread].copies.push_back(copy);
+  }
+
+  void await_kernels() { threads_[thread].is_early = false; }
+
+  void prefetch(const char* start, int64_t bytes) {
+    const auto address = reinterpret_cast<uint64_t>(start);
+    if (bytes > 0 && (address % copy_bytes != 0 || find_bytes(address, bytes, launch_->device) == nullptr))
+      stop("a prefetch of {} bytes that are misaligned, or not all allocated", bytes);
   }
 
   void commit_copies() { ++threads_[thread].groups; }
@@ -171,6 +187,7 @@ class Machine {
     for (int index = 0; index < count; ++index) {
       threads_[index].stack = make_fiber(stacks_ + (index + 1) * stack_bytes, run_thread);
       threads_[index].copies.clear();
+      threads_[index].is_early = launch_->starts_early;
     }
     const int warps = (count + warp_size - 1) / warp_size;
     do {
@@ -235,6 +252,8 @@ Machine& machine = *new Machine;
 
 void Machine::run_thread() {
   machine.entry_(machine.launch_->parameters.data());
+  // The next kernel waits for this one alone.
+  if (machine.threads_[machine.thread].is_early) machine.stop("an exit without the wait for earlier kernels");
   machine.meet(stand_in_barrier, exited, nullptr);
 }
 
@@ -258,5 +277,7 @@ void stand_in_meet(StandInMeeting meeting, int line, StandInLane* lane) { machin
 void stand_in_copy_async(const char* to, const char* from, bool valid) {
   machine.copy_async(to, from, valid);
 }
+void stand_in_await_kernels() { machine.await_kernels(); }
+void stand_in_prefetch(const char* start, long long bytes) { machine.prefetch(start, bytes); }
 void stand_in_commit_copies() { machine.commit_copies(); }
 void stand_in_await_copies(int pending) { machine.await_copies(pending); }

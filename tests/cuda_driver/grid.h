@@ -16,6 +16,8 @@ struct Launch {
   int blocks;
   int threads;
   int shared_bytes;
+  /// Whether earlier kernels may still run until a thread has waited for them.
+  bool starts_early;
 };
 
 /// Runs each block in turn, with a fiber for each thread. Gives the first fault, or "". One launch at a time.

@@ -35,6 +35,8 @@ void stand_in_store(const char* address, const void* value, int size);
 /// Returns once all the threads concerned are at that line.
 void stand_in_meet(StandInMeeting meeting, int line, StandInLane* lane);
 void stand_in_copy_async(const char* to, const char* from, bool valid);
+void stand_in_await_kernels();
+void stand_in_prefetch(const char* start, long long bytes);
 void stand_in_commit_copies();
 void stand_in_await_copies(int pending);
 float stand_in_from_f16(unsigned short half);

@@ -74,6 +74,9 @@ inline void barrier(AT_LINE) { stand_in_meet(stand_in_barrier, line, nullptr); }
 inline void warp_barrier(AT_LINE) { stand_in_meet(stand_in_warp_barrier, line, nullptr); }
 inline char* shared_memory() { return stand_in_shared_memory(); }
 
+inline void await_earlier_kernels() { stand_in_await_kernels(); }
+inline void prefetch_share(const char* start, i64 bytes) { stand_in_prefetch(start, bytes); }
+
 inline u32 shuffle_from(u32 value, i32 source, AT_LINE) {
   StandInLane lane{{value}, {u32(source) % 32}};
   stand_in_meet(stand_in_shuffle, line, &lane);

@@ -14,6 +14,7 @@ struct Allocation {
   std::byte* contents;
   size_t bytes;
   int device;
+  bool is_written_by_kernels = false;
 };
 
 // Never destroyed, like all the stand-in's state: memory may be freed while the process exits.
@@ -62,6 +63,10 @@ std::byte* find_bytes(uint64_t address, size_t bytes, int device) {
   return offset <= allocation->bytes && bytes <= allocation->bytes - offset ? allocation->contents + offset
                                                                             : nullptr;
 }
+
+void note_kernel_write(uint64_t address) { allocation_at(address)->is_written_by_kernels = true; }
+
+bool is_written_by_kernels(uint64_t address) { return allocation_at(address)->is_written_by_kernels; }
 
 std::string describe_bad_address(uint64_t address, int device) {
   const Allocation* allocation = allocation_at(address);

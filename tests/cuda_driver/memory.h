@@ -26,4 +26,8 @@ std::byte* find_bytes(uint64_t address, size_t bytes, int device = any_device);
 /// Why they are not.
 std::string describe_bad_address(uint64_t address, int device);
 
+/// For the live allocation that holds the address.
+void note_kernel_write(uint64_t address);
+bool is_written_by_kernels(uint64_t address);
+
 }  // namespace stand_in

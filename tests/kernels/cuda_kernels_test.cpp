@@ -199,6 +199,46 @@ TEST(CudaProduct, OtherReadersOfAnOperandKeepItsDigits) {
   expect_right(function, {floats({1, 10}, {1, 1, 1, 1, 1, 1, 1, 1, 2049, 70001})}, 0, {.precision = "f16"});
 }
 
+TEST(CudaProduct, LayersOfOneInputMergeUnlessThatLosesAnEpilogue) {
+  const auto products_of = [](const std::function<Value(Value, Value, Value)>& combine, bool is_alike) {
+    const auto function = [&](Value x) {
+      const Value first = matmul(x, weight({24, 16}, 2, 24)) + noise({16}, 3);
+      const Value second = linear(x, weight({16, 24}, 4, 24));
+      const Value third = matmul(x, weight({24, 40}, 5, 24)) + 0.5;
+      return combine(first, is_alike ? second + noise({16}, 6) : second * noise({16}, 6), third);
+    };
+    return expect_right(function, {noise({2, 9, 24})}).stats.device_steps;
+  };
+  const auto chained = [](Value a, Value b, Value c) { return matmul(matmul(a, swap_axes(b, 1, 2)), c); };
+  EXPECT_EQ(products_of(chained, true), 3);
+  EXPECT_EQ(products_of(chained, false), 5);
+  EXPECT_EQ(
+      products_of([](Value a, Value b, Value c) { return matmul(swap_axes(tanh(a * b), 1, 2), c); }, true),
+      4);
+}
+
+TEST(CudaProduct, OnlyModerateScalesMovePastARoundedProduct) {
+  const auto steps_with = [](double size, double scale) {
+    const auto function = [=](Value x) {
+      const Value both = matmul(x, weight({16, 32}, 2, 16)) * size;
+      return matmul(slice(both, 1, 0, 16) * scale, swap_axes(slice(both, 1, 16) * scale, 0, 1));
+    };
+    return expect_right(function, {noise({5, 16})}, f16_tolerance, {.precision = "f16"}).stats.device_steps;
+  };
+  EXPECT_EQ(steps_with(100, 0.3), 3);
+  EXPECT_EQ(steps_with(1e7, 1e-7), 5) << "unscaled, the operands would overflow f16";
+}
+
+TEST(CudaAttention, ManyQueriesKeepTheirKeysTogether) {
+  const auto attend = [](Value q, Value k, Value v) { return attention(q, k, v, {.causal = true}); };
+  for (const int64_t heads : {1, 33}) {
+    const std::vector<Tensor> inputs{noise({heads, 65, 8}), noise({heads, 65, 8}, 2),
+                                     noise({heads, 65, 8}, 3)};
+    EXPECT_THAT(expect_right(attend, inputs, f16_tolerance, {.precision = "f16"}).plan,
+                HasSubstr(heads == 1 ? "] 5 blocks of 128" : "] 66 blocks of 128"));
+  }
+}
+
 TEST(CudaAttention, MaskedTilesAndRowsBehaveAsInAPlainSoftmax) {
   const std::vector<Tensor> inputs{noise({2, 70, 24}), noise({2, 150, 24}, 2), noise({2, 150, 10}, 3)};
   // Query i sees the keys from 3i on, and so the last ones see none.
@@ -267,7 +307,7 @@ Value small_cnn(Value x) {
   return linear(mean(x, {2, 3}), weight({10, 12}, 5, 12));
 }
 
-TEST(CudaModels, TransformerIsNineKernelsALayer) {
+TEST(CudaModels, TransformerIsSevenKernelsALayer) {
   std::vector<double> ids(2 * 21);
   std::vector<double> mask(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) std::tie(ids[i], mask[i]) = std::pair(i * 7 % 50, i < 33);
@@ -276,7 +316,7 @@ TEST(CudaModels, TransformerIsNineKernelsALayer) {
     const Stats stats = expect_right(small_transformer, inputs, tolerance, {.precision = precision}).stats;
     EXPECT_EQ(stats.attention_steps, 2);
     // Before the layers: the mask, the check of the ids, and their lookup.
-    EXPECT_EQ(stats.device_steps, 3 + 2 * 9) << precision;
+    EXPECT_EQ(stats.device_steps, 3 + 2 * 7) << precision;
     EXPECT_EQ(stats.copy_steps, 3);
   }
 }

@@ -26,6 +26,15 @@ SAME(Status, CUresult)
 SAME(DeviceAttribute, CUdevice_attribute)
 SAME(FunctionAttribute, CUfunction_attribute)
 SAME(CaptureMode, CUstreamCaptureMode)
+SAME(LaunchAttribute, CUlaunchAttribute)
+SAME(LaunchConfig, CUlaunchConfig)
+static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(offsetof(LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));
+static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
+template <>
+struct InHeader<const LaunchConfig*> {
+  using Type = const CUlaunchConfig*;
+};
 template <class... Parameters>
 struct InHeader<Status (*)(Parameters...)> {
   using Type = CUresult (*)(Theirs<Parameters>...);
@@ -51,6 +60,8 @@ TEST(CudaDeclarations, MatchTheToolkitsHeader) {
   EXPECT_PRED2(same, FunctionAttribute::max_dynamic_shared_bytes,
                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_PRED2(same, CaptureMode::this_thread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  EXPECT_PRED2(same, LaunchAttributeId::programmatic_stream_serialization,
+               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_PRED2(same, non_blocking_stream_flag, CU_STREAM_NON_BLOCKING);
   EXPECT_EQ(per_thread_stream, CU_STREAM_PER_THREAD);
 }
@@ -62,19 +73,24 @@ TEST(CudaDeclarations, MatchTheToolkitsHeader) {
 
 /// Two buffers of 1024 bytes, and a kernel to launch on them.
 struct Bench {
-  explicit Bench(const std::string& body) : code(cuda_testing::cubin_of(body)) {}
+  explicit Bench(const std::string& body, bool starts_early = false)
+      : code(cuda_testing::cubin_of(body, architecture_of(0), "")), starts_early(starts_early) {}
 
   Status launch(unsigned blocks, unsigned threads, unsigned shared_bytes, const void* input) {
     const DeviceScope scope(0);
     std::array<const void*, 5> values = {nullptr, nullptr, input, out.get(), nullptr};
     std::vector<void*> parameters;
     for (const void*& value : values) parameters.push_back(static_cast<void*>(&value));
-    const Status status = driver().cuLaunchKernel(code.function_on(0, "test", 0), blocks, 1, 1, threads, 1, 1,
-                                                  shared_bytes, nullptr, parameters.data(), nullptr);
+    LaunchAttribute overlap{LaunchAttributeId::programmatic_stream_serialization, {1}};
+    const LaunchConfig config{{blocks, 1, 1}, {threads, 1, 1}, shared_bytes,
+                              nullptr,        &overlap,        starts_early ? 1U : 0U};
+    const Status status =
+        driver().cuLaunchKernelEx(&config, code.function_on(0, "test", 0), parameters.data(), nullptr);
     return status != Status::success ? status : driver().cuStreamSynchronize(nullptr);
   }
 
   DeviceCode code;
+  bool starts_early;
   std::shared_ptr<void> in = allocate_alone(0, 1024);
   std::shared_ptr<void> out = allocate_alone(0, 1024);
 };
@@ -138,6 +154,21 @@ TEST(CudaStandIn, NamesEachKindOfFault) {
         << body;
     EXPECT_THAT(process::failure_of([] { allocate_alone(0, 1); }), HasSubstr("ILLEGAL_ADDRESS"));
     EXPECT_THAT(STAND_IN(take_fault)(), testing::AllOf(HasSubstr("kernel test"), HasSubstr(cause))) << body;
+  }
+}
+
+TEST(CudaStandIn, KernelThatStartsEarlyOnlyReadsConstants) {
+  REQUIRE_STAND_IN();
+  const std::pair<std::string, std::string> cases[] = {
+      {"const i32 x = at(i32, in, t); await_earlier_kernels(); at(i32, out, t) = x;", ""},
+      {"const i32 x = at(i32, out, t); await_earlier_kernels(); at(i32, out, t) = x;",
+       "a read of what kernels write"},
+      {"at(i32, out, t) = 1; await_earlier_kernels();", "a write before the wait"},
+      {"if (t > 0) await_earlier_kernels();", "an exit without the wait"}};
+  for (const auto& [body, cause] : cases) {
+    Bench bench(body, true);
+    EXPECT_EQ(bench.launch(2, 64, 0, bench.in.get()) == Status::success, cause.empty()) << body;
+    EXPECT_THAT(STAND_IN(take_fault)(), HasSubstr(cause)) << body;
   }
 }
 

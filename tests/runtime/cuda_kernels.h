@@ -24,13 +24,14 @@ inline void* find_control(const char* name) {
 }
 
 /// A kernel named "test" with two buffers and one integer, which `at(T, buffer, index)` reads and writes.
-inline std::string cubin_of(const std::string& body, int architecture = runtime::cuda::architecture_of(0)) {
+inline std::string cubin_of(const std::string& body, int architecture = runtime::cuda::architecture_of(0),
+                            const std::string& prologue = "await_earlier_kernels();\n") {
   const std::string source = R"(#include "jitney_prelude.cuh"
 #define at(T, buffer, index) *reinterpret_cast<T*>(buffer + i64(index) * i64(sizeof(T)))
 JITNEY_KERNEL(64) test(char* fault, i64 step, char* in, char* out, i64 n) {
   const i32 t = thread_index();
   char* shared = shared_memory();
-)" + body + "\n}\n";
+)" + prologue + body + "\n}\n";
   std::string cubin = jit::compile_cuda(source, architecture).cubin;
   std::filesystem::path path = std::getenv("JITNEY_EMIT_DIR");
   std::filesystem::create_directories(path);

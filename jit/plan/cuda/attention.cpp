@@ -3,6 +3,7 @@
 #include "jit/graph/element_types.h"
 #include "jit/plan/cuda/device_step.h"
 #include "jit/plan/cuda/lowering.h"
+#include "runtime/arithmetic.h"
 
 namespace jitney::jit::cuda {
 namespace {
@@ -11,6 +12,9 @@ using kernels::Term;
 using kernels::TermKind;
 using kernels::cuda::AttentionSpec;
 using kernels::cuda::Fetch;
+
+// Of 64 queries. With fewer, half of a large GPU would idle.
+constexpr int64_t enough_blocks = 66;
 
 /// Takes an expression apart from its result backwards. A term that does not match is -1, which matches
 /// nothing.
@@ -97,6 +101,9 @@ bool finish_attention(Planner& planner, BoundKernel& rows, const AttentionOperan
       spec.scores.terms.back().dtype != dtype)
     return false;
   spec.scores.terms.resize(last_term + 1);
+  spec.divides_keys =
+      std::max(depth, value_size) * size_of(dtype) <= kernels::cuda::widest_divided_head_bytes &&
+      domain.points(Role::batch) * ceil_div(domain.points(Role::row), 64) < enough_blocks;
 
   DeviceStep step(draft);
   const auto fetch = [&](kernels::Access& operand, Role across, Role along) {

@@ -51,10 +51,14 @@ void DeviceStep::examine(kernels::Expression& expression, const Shape& extents, 
 
 void DeviceStep::add_to(Planner& planner, decltype(kernels::cuda::Spec::family) family) {
   runtime::Step& step = draft_.step;
+  kernels::cuda::Constants constants;
+  for (size_t index = 0; index < step.buffers.size(); ++index) {
+    if (step.buffers[index].space == runtime::Space::device_constant) constants.buffers |= 1U << index;
+  }
   draft_.device_spec = {std::move(family), static_cast<int32_t>(step.buffers.size()),
-                        static_cast<int32_t>(step.integers.size()), is_wide_};
+                        static_cast<int32_t>(step.integers.size()), is_wide_, constants};
   step.grid = kernels::cuda::grid_of(*draft_.device_spec, step.integers);
-  // Kernels promise the compiler that nothing they read is written.
+  // Threads past the end read what the last one may already have written.
   draft_.overwritable.clear();
   planner.add(std::move(draft_));
 }

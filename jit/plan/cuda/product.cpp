@@ -28,6 +28,9 @@ constexpr int64_t enough_blocks = 96;
 // Whole copies, for any type of weight.
 constexpr int64_t packed_columns = 8;
 
+// A third of the L2 cache of the GPUs that can prefetch in bulk.
+constexpr int64_t most_prefetched_bytes = 16 * mib;
+
 ProductTile choose_tile(const ProductSpec& spec, const Domain& domain, int variant) {
   const int64_t rows = domain.points(Role::row);
   const int64_t columns = domain.points(Role::column);
@@ -122,6 +125,19 @@ void choose_fetches(ProductSpec& spec, const DeviceStep& step, const Domain& dom
                          : Fetch::along_rows;
 }
 
+/// A model's weights overflow the L2 cache, and a few stages are too little to hide the latency of memory.
+int64_t bytes_to_prefetch(const ProductSpec& spec, const StepDraft& draft, const Shape& extents,
+                          const Node& right) {
+  if (!right.is_static || spec.right_fetch != Fetch::copies) return 0;
+  int64_t span = 1;
+  for (size_t loop = 0; loop < extents.size(); ++loop) {
+    if (draft.get(spec.right.steps[loop]) < 0) return 0;
+    span += (extents[loop] - 1) * draft.get(spec.right.steps[loop]);
+  }
+  const int64_t bytes = span * size_of(right.dtype());
+  return bytes <= std::min(2 * right.type.bytes(), most_prefetched_bytes) ? bytes : 0;
+}
+
 }  // namespace
 
 bool lower_product(Planner& planner, FusedKernel kernel, const FusedKernel*& padding) {
@@ -175,6 +191,7 @@ bool lower_product(Planner& planner, FusedKernel kernel, const FusedKernel*& pad
   if (planner.is_packed(right)) right_extents[column_loop] = round_up(extents[column_loop], packed_columns);
   choose_fetches(spec, step, domain, right_extents);
   spec.tile = choose_tile(spec, domain, product.placement.variant);
+  spec.prefetched_bytes = draft.pass(bytes_to_prefetch(spec, draft, right_extents, ir[product.inputs[1]]));
   step.examine(spec.left, extents);
   step.examine(spec.right, right_extents);
   step.examine(spec.epilogue, extents, column_loop, spec.lanes);
