@@ -31,6 +31,7 @@ include(cmake/Java.cmake)
 include(cmake/SelfContained.cmake)
 
 add_subdirectory(backends)
+add_subdirectory(testing)
 add_subdirectory(bindings/c)
 add_subdirectory(bindings/cli)
 if(JITNEY_BUILD_JAVA)

@@ -2,18 +2,26 @@ find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 # What the benchmarks share with the command.
-add_library(jitney_tools STATIC container_proto.cpp elements.cpp files.cpp inputs.cpp npy.cpp tensor_file.cpp
+add_library(jitney_tools STATIC container_proto.cpp files.cpp inputs.cpp npy.cpp tensor_file.cpp
                                 tensor_proto.cpp timing.cpp)
 target_include_directories(jitney_tools INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(jitney_tools SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-target_link_libraries(jitney_tools PUBLIC jitney::jitney fmt::fmt Threads::Threads)
+target_link_libraries(jitney_tools PUBLIC jitney::testing jitney::jitney fmt::fmt Threads::Threads)
 
-add_executable(jitney_cli bench.cpp check.cpp compare.cpp inspect.cpp main.cpp model.cpp picture.cpp
-                          print_json.cpp print_text.cpp run.cpp warm.cpp)
+add_executable(jitney_cli bench.cpp check.cpp compare.cpp inspect.cpp main.cpp model.cpp model_nodes.cpp
+                          picture.cpp print_json.cpp print_text.cpp run.cpp systems.cpp translate.cpp warm.cpp
+                          worker.cpp)
+target_include_directories(jitney_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(jitney_cli SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(jitney_cli PRIVATE JITNEY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(jitney_cli PRIVATE jitney_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(jitney_cli PROPERTIES OUTPUT_NAME jitney INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 install(TARGETS jitney_cli)
+
+# The program carries the script that runs other systems for `compare`.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS worker.py)
+file(READ worker.py script)
+file(CONFIGURE OUTPUT worker_script.inc CONTENT "R\"script(@script@)script\"\n" @ONLY)
 
 # Optimizing the parsers' templates takes far longer than they will ever run.
 set_source_files_properties(main.cpp print_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

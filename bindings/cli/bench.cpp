@@ -18,7 +18,7 @@ namespace {
 constexpr int least_calls = 5;
 
 Inputs inputs_for(const Graph& graph, const BenchRequest& request) {
-  return complete_inputs(graph, read_inputs(graph, request.input_files), request.shapes);
+  return complete_inputs(graph.inputs(), read_inputs(graph.inputs(), request.input_files), request.shapes);
 }
 
 /// A process keeps the kernels that it has seen, so only a new one makes a true first call.

@@ -53,24 +53,24 @@ std::vector<std::string> numbered_files(const fs::path& folder, std::string_view
 }
 
 std::optional<std::string> check_data_set(const Graph& graph, const fs::path& folder,
-                                          const Tolerance& tolerance) {
+                                          const testing::Tolerance& tolerance) {
   const std::vector<std::string> expected_files = numbered_files(folder, "output");
   if (expected_files.empty()) refuse("{} has no output_0.pb", folder.string());
-  const Outputs outputs = run(graph, read_inputs(graph, numbered_files(folder, "input")));
+  const Outputs outputs = run(graph, read_inputs(graph.inputs(), numbered_files(folder, "input")));
   if (outputs.size() != expected_files.size()) {
     return fmt::format("expected {} outputs, but got {}", expected_files.size(), outputs.size());
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     const auto [name, expected] = read_tensor(expected_files[index], graph.outputs()[index]);
     const std::string& output = std::ranges::count(outputs.names(), name) > 0 ? name : outputs.names()[index];
-    if (const auto difference = find_difference(outputs[output], expected, tolerance)) {
+    if (const auto difference = testing::find_difference(outputs[output], expected, tolerance)) {
       return fmt::format("output \"{}\": {}", output, *difference);
     }
   }
   return std::nullopt;
 }
 
-CaseReport check_case(const fs::path& folder, const Tolerance& tolerance, const Options& options) {
+CaseReport check_case(const fs::path& folder, const testing::Tolerance& tolerance, const Options& options) {
   try {
     const Graph graph = load(folder / model_name, options);
     for (const fs::path& data_set : find_data_sets(folder)) {

@@ -7,12 +7,12 @@
 #include <variant>
 #include <vector>
 
-#include "compare.h"
 #include "jitney/cache.h"
 #include "jitney/error.h"
 #include "jitney/inspect.h"
 #include "jitney/prepare.h"
 #include "jitney/profile.h"
+#include "jitney/testing.h"
 #include "timing.h"
 
 // Each command turns a request into a report, which is then printed as text or as JSON.
@@ -73,7 +73,7 @@ RunReport run_model(const RunRequest& request, const Options& options);
 
 struct CheckRequest {
   std::vector<std::string> folders;
-  Tolerance tolerance;
+  testing::Tolerance tolerance;
 };
 
 /// `refused`: Jitney said that it does not support the case. `failed`: any other error.
@@ -145,6 +145,67 @@ struct WarmReport {
 
 WarmReport warm_cache(const WarmRequest& request, const Options& options);
 
+struct TranslateRequest : ModelRequest {
+  std::string target;
+  std::string output_folder;
+};
+
+struct TranslateReport {
+  std::vector<TensorReport> inputs;
+  std::vector<std::string> files;
+};
+
+TranslateReport translate_model(const TranslateRequest& request, const Options& options);
+
+struct CompareRequest : ModelRequest {
+  std::vector<std::string> systems;
+  /// Each is PROGRAM or SYSTEM=PROGRAM.
+  std::vector<std::string> interpreters;
+  testing::Tolerance tolerance = {0, 0, 1e-4};
+  double seconds = 1;
+  double timeout_seconds = 600;
+};
+
+/// What `CompareRequest::systems` may hold.
+std::vector<std::string> comparable_systems();
+
+struct StageReport {
+  std::string name;
+  double seconds = 0;
+  /// Why it failed, if it did.
+  std::string error = {};
+};
+
+struct NodeDifference {
+  std::string node;
+  std::string op;
+  std::string value;
+  std::string detail;
+};
+
+enum class Standing : uint8_t { reference, agrees, differs, missing, failed };
+std::string_view to_string(Standing standing);
+
+struct SystemReport {
+  std::string name;
+  std::string version = {};
+  Standing standing = Standing::failed;
+  std::string detail = {};
+  std::vector<StageReport> stages = {};
+  /// The worst `testing::relative_error` of an output.
+  std::optional<double> error = {};
+  std::optional<double> median_seconds = {};
+  std::optional<NodeDifference> first_difference = {};
+};
+
+struct CompareReport {
+  std::vector<TensorReport> inputs;
+  int threads = 0;
+  std::vector<SystemReport> systems;
+};
+
+CompareReport compare_systems(const CompareRequest& request, Options options);
+
 struct ListReport {
   std::vector<CacheEntry> entries;
 };
@@ -157,8 +218,8 @@ struct RemovalReport {
   CacheUsage freed;
 };
 
-using Report = std::variant<InspectReport, RunReport, CheckReport, BenchReport, WarmReport, CacheStats,
-                            ListReport, VerifyReport, RemovalReport>;
+using Report = std::variant<InspectReport, RunReport, CheckReport, BenchReport, WarmReport, TranslateReport,
+                            CompareReport, CacheStats, ListReport, VerifyReport, RemovalReport>;
 
 void print_text(const Report& report);
 void print_text(const CaseReport& report);

@@ -2,7 +2,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "elements.h"
+#include "jitney/testing.h"
 #include "refuse.h"
 #include "tensor_file.h"
 #include "wire.h"
@@ -129,7 +129,7 @@ std::string encode_map(const std::string& name, const Tensor& keys, const Tensor
     if (keys.dtype() == DType::string) {
       writer.add_string(string_keys, std::string(keys.string_at(at)));
     } else {
-      writer.add_int64(integer_keys, static_cast<int64_t>(number_at(keys, at)));
+      writer.add_int64(integer_keys, static_cast<int64_t>(testing::number_at(keys, at)));
     }
     scalars.push_back(Tensor::view(values.dtype(), &bytes_of(values)[at * size_of(values.dtype())], {}));
   }

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cstring>
 #include <map>
-#include <random>
 
+#include "jitney/testing.h"
 #include "refuse.h"
 #include "tensor_file.h"
 
@@ -14,13 +14,13 @@ namespace {
 
 using AxisSizes = std::map<std::string, int64_t>;
 
-const TensorInfo* find_input(const Graph& graph, std::string_view name) {
-  const auto found = std::ranges::find(graph.inputs(), name, &TensorInfo::name);
-  return found == graph.inputs().end() ? nullptr : &*found;
+const TensorInfo* find_input(Declarations declared, std::string_view name) {
+  const auto found = std::ranges::find(declared, name, &TensorInfo::name);
+  return found == declared.end() ? nullptr : &*found;
 }
 
-bool has_axis(const Graph& graph, std::string_view name) {
-  return !name.empty() && std::ranges::any_of(graph.inputs(), [&](const TensorInfo& input) {
+bool has_axis(Declarations declared, std::string_view name) {
+  return !name.empty() && std::ranges::any_of(declared, [&](const TensorInfo& input) {
     return input.axes && std::ranges::count(*input.axes, name, &Axis::name) > 0;
   });
 }
@@ -54,22 +54,15 @@ Shape shape_from_axes(const TensorInfo& input, const AxisSizes& sizes) {
   return shape;
 }
 
-std::string input_names(const Graph& graph) {
+std::string input_names(Declarations declared) {
   std::string names;
-  for (const TensorInfo& input : graph.inputs()) names += (names.empty() ? "" : ", ") + input.name;
+  for (const TensorInfo& input : declared) names += (names.empty() ? "" : ", ") + input.name;
   return names;
-}
-
-template <class T>
-void fill_randomly(Tensor& tensor) {
-  std::minstd_rand random(tensor.elements());
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  std::generate_n(tensor.data<T>(), tensor.elements(), [&] { return T(uniform(random)); });
 }
 
 }  // namespace
 
-Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files) {
+Inputs read_inputs(Declarations declared, const std::vector<std::string>& files) {
   Inputs inputs;
   for (size_t position = 0; position < files.size(); ++position) {
     const std::string& file = files[position];
@@ -77,22 +70,22 @@ Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files) {
     std::error_code ignored;
     if (equals != std::string::npos && !std::filesystem::exists(file, ignored)) {
       const std::string name = file.substr(0, equals);
-      const TensorInfo* input = find_input(graph, name);
+      const TensorInfo* input = find_input(declared, name);
       inputs.add(name, read_tensor(file.substr(equals + 1), input ? *input : TensorInfo()).value);
       continue;
     }
-    const bool has_place = position < graph.inputs().size();
-    auto [name, tensor] = read_tensor(file, has_place ? graph.inputs()[position] : TensorInfo());
-    if (find_input(graph, name) == nullptr) {
-      if (!has_place) refuse("{} is one input too many; the model takes {}", file, input_names(graph));
-      name = graph.inputs()[position].name;
+    const bool has_place = position < declared.size();
+    auto [name, tensor] = read_tensor(file, has_place ? declared[position] : TensorInfo());
+    if (find_input(declared, name) == nullptr) {
+      if (!has_place) refuse("{} is one input too many; the model takes {}", file, input_names(declared));
+      name = declared[position].name;
     }
     inputs.add(name, tensor);
   }
   return inputs;
 }
 
-Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::string>& shapes) {
+Inputs complete_inputs(Declarations declared, Inputs given, const std::vector<std::string>& shapes) {
   AxisSizes axes;
   std::map<std::string, Shape> asked;
   for (const std::string& entry : shapes) {
@@ -100,22 +93,22 @@ Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::
     if (equals == std::string::npos) refuse("--shape {}: expected INPUT=1x128 or AXIS=128", entry);
     const std::string name = entry.substr(0, equals);
     const Shape shape = parse_sizes(std::string_view(entry).substr(equals + 1));
-    if (const TensorInfo* input = find_input(graph, name)) {
+    if (const TensorInfo* input = find_input(declared, name)) {
       asked[name] = shape;
       learn_axes(*input, shape, axes);
-    } else if (has_axis(graph, name) && shape.size() == 1) {
+    } else if (has_axis(declared, name) && shape.size() == 1) {
       axes[name] = shape[0];
     } else {
       refuse("--shape {}: expected one size for a named axis, or a shape for one of {}", entry,
-             input_names(graph));
+             input_names(declared));
     }
   }
   for (const auto& [name, tensor] : given.list()) {
-    if (const TensorInfo* input = find_input(graph, name); input && !is_container(tensor.dtype()))
+    if (const TensorInfo* input = find_input(declared, name); input && !is_container(tensor.dtype()))
       learn_axes(*input, tensor.shape(), axes);
   }
 
-  for (const TensorInfo& input : graph.inputs()) {
+  for (const TensorInfo& input : declared) {
     const bool has_shape = asked.contains(input.name);
     if (std::ranges::count(given.list(), input.name, &NamedTensor::name) > 0) continue;
     if ((input.has_default || input.is_optional) && !has_shape) continue;
@@ -131,18 +124,11 @@ Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::
 }
 
 Tensor made_up_tensor(const TensorType& type) {
+  if (is_float(type.dtype)) return testing::random_uniform(type, -1, 1, type.shape.elements());
   Tensor tensor = Tensor::zeros(type.dtype, type.shape);
-  switch (type.dtype) {
-    case f32: fill_randomly<float>(tensor); break;
-    case f64: fill_randomly<double>(tensor); break;
-    case f16: fill_randomly<Float16>(tensor); break;
-    case bf16: fill_randomly<BFloat16>(tensor); break;
-    case DType::string: break;
-    default:
-      // The first byte of each element is its lowest.
-      for (int64_t at = 0; at < tensor.bytes(); at += size_of(type.dtype))
-        static_cast<char*>(tensor.raw())[at] = 1;
-  }
+  // The first byte of each element is its lowest.
+  for (int64_t at = 0; at < tensor.bytes() && type.dtype != DType::string; at += size_of(type.dtype))
+    static_cast<char*>(tensor.raw())[at] = 1;
   return tensor;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -7,12 +8,14 @@
 
 namespace jitney::cli {
 
+using Declarations = std::span<const TensorInfo>;
+
 /// Reads each NAME=FILE. A FILE alone goes by the name inside it, if the graph has that, or by position.
-Inputs read_inputs(const Graph& graph, const std::vector<std::string>& files);
+Inputs read_inputs(Declarations declared, const std::vector<std::string>& files);
 
 /// Adds made-up data for every input that `given` lacks. `shapes` has INPUT=1x128 or AXIS=128 entries.
 /// A named axis has one size throughout, and an axis that nothing decides has size 1.
-Inputs complete_inputs(const Graph& graph, Inputs given, const std::vector<std::string>& shapes);
+Inputs complete_inputs(Declarations declared, Inputs given, const std::vector<std::string>& shapes);
 
 /// Floats are random in [-1, 1), and strings are empty. Integers and bools are 1, which suits ids, masks and
 /// segment numbers alike.

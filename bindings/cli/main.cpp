@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "jitney/trace.h"
+#include "jitney/translate.h"
 
 namespace jitney::cli {
 namespace {
@@ -15,7 +16,8 @@ enum ExitCode : uint8_t { success, found_faults, bad_input, bad_model, not_suppo
 
 constexpr const char* exit_code_help = R"(Exit codes:
   0  success
-  1  `check` found a wrong or failed case, or `cache verify` a damaged entry
+  1  `check` found a wrong or failed case, `compare` a system that differs or fails, or `cache verify` a
+     damaged entry
   2  a bad command line or input
   3  the model cannot be read, or is not valid
   4  the model, or a case of `check`, needs something that is not supported
@@ -34,6 +36,11 @@ ExitCode exit_code(const Report& report) {
   if (const auto* check = std::get_if<CheckReport>(&report)) {
     if (check->count(Verdict::wrong) + check->count(Verdict::failed) > 0) return found_faults;
     if (check->count(Verdict::refused) > 0) return not_supported;
+  }
+  if (const auto* compared = std::get_if<CompareReport>(&report)) {
+    for (const SystemReport& system : compared->systems) {
+      if (system.standing == Standing::differs || system.standing == Standing::failed) return found_faults;
+    }
   }
   const auto* inspected = std::get_if<InspectReport>(&report);
   if (inspected != nullptr && !inspected->model.unsupported.empty()) return not_supported;
@@ -57,6 +64,8 @@ class Program {
     add_run();
     add_check();
     add_bench();
+    add_translate();
+    add_compare();
     add_cache();
   }
 
@@ -180,12 +189,25 @@ class Program {
         ->type_name("FIRST LAST");
   }
 
-  void add_model_options(CLI::App& command, ModelRequest& request) {
-    add_model(command, request);
+  static void add_inputs(CLI::App& command, ModelRequest& request) {
     add_list(command, "-i,--input", request.input_files, "[NAME=]FILE", "An input, as .npy or ONNX's .pb");
     add_list(command, "--shape", request.shapes, "NAME=SIZES",
              "Make up an input of this shape (ids=1x128), or size a named axis (seq=128)");
+  }
+
+  void add_model_options(CLI::App& command, ModelRequest& request) {
+    add_model(command, request);
+    add_inputs(command, request);
     add_compiler_options(command);
+  }
+
+  static void add_tolerances(CLI::App& command, testing::Tolerance& tolerance) {
+    const auto add = [&](const char* name, double& value, const char* help) {
+      command.add_option(name, value, help)->check(CLI::NonNegativeNumber)->capture_default_str();
+    };
+    add("--atol", tolerance.absolute, "The absolute error allowed");
+    add("--rtol", tolerance.relative, "The error allowed, as a share of each element");
+    add("--of-largest", tolerance.of_largest, "The error allowed, as a share of the largest element");
   }
 
   void add_inspect() {
@@ -222,13 +244,7 @@ class Program {
       });
     });
     command.add_option("folders", check_.folders, "Cases, or folders to search for them")->required();
-    const auto add_tolerance = [&](const char* name, double& value, const char* help) {
-      command.add_option(name, value, help)->check(CLI::NonNegativeNumber)->capture_default_str();
-    };
-    add_tolerance("--atol", check_.tolerance.absolute, "The absolute error allowed");
-    add_tolerance("--rtol", check_.tolerance.relative, "The error allowed, as a share of each element");
-    add_tolerance("--of-largest", check_.tolerance.of_largest,
-                  "The error allowed, as a share of the largest element");
+    add_tolerances(command, check_.tolerance);
     add_compiler_options(command);
   }
 
@@ -247,6 +263,41 @@ class Program {
     command.add_option("--trace", bench_.trace_file, "Write the profile as a Chrome trace")
         ->type_name("FILE");
     command.add_option(first_call_option, first_call_cache_)->group("");
+  }
+
+  void add_translate() {
+    CLI::App& command =
+        add_command(app_, "translate", "Write a model as source and weights for another framework",
+                    [this] { return translate_model(translate_, options_); });
+    add_model(command, translate_);
+    add_inputs(command, translate_);
+    command.add_option("--to", translate_.target, "The framework")
+        ->check(CLI::IsMember(translation_targets()))
+        ->required();
+    command.add_option("-o,--output", translate_.output_folder, "The folder to write to")
+        ->type_name("DIR")
+        ->required();
+  }
+
+  void add_compare() {
+    CLI::App& command = add_command(app_, "compare", "Check and time a model in Jitney and in other systems",
+                                    [this] { return compare_systems(compare_, options_); });
+    add_model_options(command, compare_);
+    add_list(command, "--with", compare_.systems, "LIST",
+             "The systems; the first gives the reference outputs")
+        .delimiter(',')
+        ->check(CLI::IsMember(comparable_systems()))
+        ->required();
+    add_list(command, "--python", compare_.interpreters, "[SYSTEM=]PROGRAM",
+             "The Python that has the systems, or one of them; by default JITNEY_PYTHON, or python3");
+    add_tolerances(command, compare_.tolerance);
+    command.add_option("--seconds", compare_.seconds, "How long to time each system; 0 leaves timing out")
+        ->check(CLI::Range(0.0, 1e6))
+        ->capture_default_str();
+    command
+        .add_option("--timeout", compare_.timeout_seconds, "The seconds that another system gets for a stage")
+        ->check(CLI::Range(1e-3, 1e6))
+        ->capture_default_str();
   }
 
   void add_cache() {
@@ -285,6 +336,8 @@ class Program {
   RunRequest run_;
   CheckRequest check_;
   BenchRequest bench_;
+  TranslateRequest translate_;
+  CompareRequest compare_;
   WarmRequest warm_;
 };
 

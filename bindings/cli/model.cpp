@@ -9,7 +9,8 @@ Graph load_model(const ModelRequest& request, const Options& options) {
   Graph graph = load(request.model, options);
   if (request.cut) graph = cut_out(graph, request.cut->first, request.cut->second);
   if (!request.selected.empty()) graph = with_outputs(graph, request.selected);
-  return request.bound_files.empty() ? graph : jitney::bind(graph, read_inputs(graph, request.bound_files));
+  return request.bound_files.empty() ? graph
+                                     : jitney::bind(graph, read_inputs(graph.inputs(), request.bound_files));
 }
 
 }  // namespace jitney::cli

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "commands.h"
-#include "elements.h"
+#include "jitney/testing.h"
 #include "json.h"
 
 namespace jitney {
@@ -18,6 +18,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepProfile, kernel, sources, seconds, flops,
 namespace cli {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirstCall, load_seconds, call_seconds, stats)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageReport, name, seconds, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeDifference, node, op, value, detail)
 
 namespace {
 
@@ -27,8 +29,8 @@ std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error
 /// JSON has no number for NaN or an infinity, so those are text.
 Json element(const Tensor& tensor, int64_t at) {
   if (tensor.dtype() == DType::string) return tensor.string_at(at);
-  const std::string text = text_at(tensor, at);
-  return std::isfinite(number_at(tensor, at)) ? Json::parse(text) : Json(text);
+  const std::string text = testing::text_at(tensor, at);
+  return std::isfinite(testing::number_at(tensor, at)) ? Json::parse(text) : Json(text);
 }
 
 /// A tensor is a flat list.
@@ -77,6 +79,18 @@ Json describe(const CacheEntry& entry) {
           {"bytes", entry.bytes},
           {"last_used", std::chrono::system_clock::to_time_t(entry.last_used)},
           {"problem", entry.problem}};
+}
+
+Json describe(const SystemReport& system) {
+  Json json = {{"name", system.name},
+               {"version", system.version},
+               {"result", to_string(system.standing)},
+               {"detail", system.detail},
+               {"stages", system.stages}};
+  if (system.error) json["error"] = std::isfinite(*system.error) ? Json(*system.error) : Json("inf");
+  if (system.median_seconds) json["median_seconds"] = *system.median_seconds;
+  if (system.first_difference) json["first_difference"] = *system.first_difference;
+  return json;
 }
 
 template <class T>
@@ -134,6 +148,16 @@ Json describe(const BenchReport& report) {
     json["steps"] = report.steps;
   }
   return json;
+}
+
+Json describe(const TranslateReport& report) {
+  return {{"inputs", describe(report.inputs)}, {"files", report.files}};
+}
+
+Json describe(const CompareReport& report) {
+  return {{"inputs", describe(report.inputs)},
+          {"threads", report.threads},
+          {"systems", describe(report.systems)}};
 }
 
 Json describe(const CacheStats& cache) {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "commands.h"
-#include "elements.h"
+#include "jitney/testing.h"
 
 namespace jitney::cli {
 namespace {
@@ -38,7 +38,7 @@ std::string kernel_origins(const Stats& stats) {
 void print_tensors(const std::vector<TensorReport>& tensors) {
   for (const auto& [name, type, file, value] : tensors) {
     fmt::print("{}: {}{}{}\n", name, to_string(type), file.empty() ? "" : " -> ", file);
-    if (value) fmt::print("{}\n", text_of(*value));
+    if (value) fmt::print("{}\n", testing::text_of(*value));
   }
 }
 
@@ -191,6 +191,37 @@ void print(const BenchReport& report) {
   if (report.together) print_timing(fmt::format("{} callers", report.callers), *report.together);
   fmt::print("peak memory: {}\n", size(report.peak_memory_bytes));
   if (report.peaks) print_profile(report.steps, *report.peaks);
+}
+
+void print(const TranslateReport& report) {
+  print_tensors(report.inputs);
+  for (const std::string& file : report.files) fmt::print("wrote {}\n", file);
+}
+
+void print(const CompareReport& report) {
+  constexpr std::string_view stages[] = {"import", "translate", "build", "first run", "check"};
+  print_tensors(report.inputs);
+  fmt::print("threads: {}\n\n{:<11} {:<9} {:>10} {:>8} {:>10} {:>8}  version\n", report.threads, "system",
+             "result", fmt::join(stages, " "), "error", "median", "x jitney");
+  const auto ours = std::ranges::find(report.systems, "jitney", &SystemReport::name)->median_seconds;
+  for (const SystemReport& system : report.systems) {
+    fmt::print("{:<11} {:<9}", system.name, to_string(system.standing));
+    for (const std::string_view name : stages) {
+      const auto stage = std::ranges::find(system.stages, name, &StageReport::name);
+      fmt::print(" {:>10}", stage == system.stages.end() ? "-" : duration(stage->seconds));
+    }
+    const std::optional<double> median = system.median_seconds;
+    fmt::print(" {:>8} {:>10} {:>8}  {}\n", system.error ? fmt::format("{:.1e}", *system.error) : "-",
+               median ? duration(*median) : "-",
+               median && ours ? fmt::format("{:.2f}", *median / *ours) : "-", system.version);
+  }
+  for (const SystemReport& system : report.systems) {
+    if (!system.detail.empty()) fmt::print("\n{}: {}\n", system.name, system.detail);
+    if (const auto& first = system.first_difference) {
+      fmt::print("  the first node that differs is {:?} ({}), in {:?}: {}\n", first->node, first->op,
+                 first->value, first->detail);
+    }
+  }
 }
 
 void print(const CacheStats& cache) {

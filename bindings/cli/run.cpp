@@ -32,9 +32,9 @@ RunReport run_model(const RunRequest& request, const Options& options) {
   const Graph graph = load_model(request, options);
   report.load_seconds = loading.seconds();
 
-  Inputs inputs = read_inputs(graph, request.input_files);
+  Inputs inputs = read_inputs(graph.inputs(), request.input_files);
   // Without --shape, a missing input is a mistake and not a wish for made-up data.
-  if (!request.shapes.empty()) inputs = complete_inputs(graph, inputs, request.shapes);
+  if (!request.shapes.empty()) inputs = complete_inputs(graph.inputs(), inputs, request.shapes);
   const std::filesystem::path folder = request.output_folder;
   if (!folder.empty()) create_folder(folder);
 

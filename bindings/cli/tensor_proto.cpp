@@ -2,7 +2,7 @@
 #include <array>
 #include <protozero/pbf_writer.hpp>
 
-#include "elements.h"
+#include "jitney/testing.h"
 #include "refuse.h"
 #include "tensor_file.h"
 #include "wire.h"
@@ -74,7 +74,7 @@ Message parse(std::string_view bytes) {
 
 /// A file has several narrow elements in a byte, lowest bits first; a tensor has one.
 Tensor unpack(const TensorType& type, std::string_view bytes) {
-  const int bits = narrow_bits(type.dtype);
+  const int bits = testing::narrow_bits(type.dtype);
   const Tensor packed = tensor_from_bytes({u8, {(type.shape.elements() * bits + 7) / 8}}, bytes);
   Tensor tensor = Tensor::uninitialized(type.dtype, type.shape);
   for (int64_t at = 0; at < tensor.elements(); ++at) {
@@ -85,7 +85,7 @@ Tensor unpack(const TensorType& type, std::string_view bytes) {
 }
 
 std::string pack(const Tensor& tensor) {
-  const int bits = narrow_bits(tensor.dtype());
+  const int bits = testing::narrow_bits(tensor.dtype());
   std::string bytes((tensor.elements() * bits + 7) / 8, 0);
   for (int64_t at = 0; at < tensor.elements(); ++at) {
     bytes[at * bits / 8] |= (bytes_of(tensor)[at] & ((1 << bits) - 1)) << (at * bits % 8);

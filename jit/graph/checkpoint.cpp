@@ -116,6 +116,7 @@ runtime::Exit end_segment(Ir& ir, std::vector<Bookmark> bookmarks, NodeId wanted
     for (Pile& pile : bookmark.piles) pile = handover.pile_up(pile);
   }
   handover.carry(wanted);
+  checkpoint->ir.source = ir.source;  // so that a refusal can name the node that was reading
   checkpoint->bookmarks = std::move(bookmarks);
   const cache::Hash identity = identity_of(*checkpoint);
   exit.id = {identity.high, identity.low};

@@ -1,11 +1,15 @@
-#include "elements.h"
-
 #include <fmt/format.h>
 
 #include <cmath>
 
-namespace jitney::cli {
+#include "jitney/testing.h"
+
+namespace jitney::testing {
 namespace {
+
+constexpr bool has_fractions(DType dtype) {
+  return is_float(dtype) || (dtype >= f8e4m3fn && dtype <= f4e2m1);
+}
 
 /// A sign, an exponent and a fraction, with subnormals.
 float small_float(int bits, int exponent_bits, int fraction_bits, int bias) {
@@ -86,4 +90,4 @@ std::string text_of(const Tensor& value) {
   }
 }
 
-}  // namespace jitney::cli
+}  // namespace jitney::testing
