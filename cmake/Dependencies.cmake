@@ -11,7 +11,8 @@ find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 if(LLVM_VERSION_MAJOR LESS 22)
   message(FATAL_ERROR "Jitney needs LLVM 22 or newer, and found ${LLVM_PACKAGE_VERSION} in ${LLVM_DIR}")
 endif()
-llvm_map_components_to_libnames(JITNEY_LLVM_LIBRARIES orcjit orcdebugging ${LLVM_NATIVE_ARCH}codegen)
+# Both code generators, so that a bundle can be built for either architecture.
+llvm_map_components_to_libnames(JITNEY_LLVM_LIBRARIES orcjit orcdebugging X86codegen AArch64codegen)
 # Debian's LLVM asks for Z3 by an absolute path, for a part that Jitney does not link.
 get_target_property(support_libraries LLVMSupport INTERFACE_LINK_LIBRARIES)
 list(FILTER support_libraries EXCLUDE REGEX "z3")

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "jitney/routines.h"
+
 namespace jitney::runtime {
 namespace {
 
@@ -44,3 +46,24 @@ std::span<const Routine> routines() {
 }
 
 }  // namespace jitney::runtime
+
+// The table above skips these, which saves kernels that are loaded at run time a jump.
+double jitney_rt_rem(double x, double y) { return std::fmod(x, y); }
+double jitney_rt_pow(double x, double y) { return std::pow(x, y); }
+double jitney_rt_exp(double x) { return std::exp(x); }
+double jitney_rt_log(double x) { return std::log(x); }
+double jitney_rt_tanh(double x) { return std::tanh(x); }
+double jitney_rt_erf(double x) { return std::erf(x); }
+double jitney_rt_expm1(double x) { return std::expm1(x); }
+double jitney_rt_log1p(double x) { return std::log1p(x); }
+double jitney_rt_sin(double x) { return std::sin(x); }
+double jitney_rt_cos(double x) { return std::cos(x); }
+double jitney_rt_tan(double x) { return std::tan(x); }
+double jitney_rt_asin(double x) { return std::asin(x); }
+double jitney_rt_acos(double x) { return std::acos(x); }
+double jitney_rt_atan(double x) { return std::atan(x); }
+double jitney_rt_sinh(double x) { return std::sinh(x); }
+double jitney_rt_cosh(double x) { return std::cosh(x); }
+double jitney_rt_asinh(double x) { return std::asinh(x); }
+double jitney_rt_acosh(double x) { return std::acosh(x); }
+double jitney_rt_atanh(double x) { return std::atanh(x); }

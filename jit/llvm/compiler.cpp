@@ -23,8 +23,14 @@ const char* generator_source_hash();  // written by cmake/SourceHash.cmake
 namespace {
 
 void start_code_generator() {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
   // Generators choose their own counters and addresses; these passes would take time to choose worse ones.
   // This LLVM is private to the library, so the switches reach nobody else.
   for (const char* name : {"disable-lsr", "disable-mergeicmps", "disable-constant-hoisting"}) {
@@ -50,31 +56,27 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const kernels::CpuTarget& targ
 
 enum class Form : uint8_t { ir, assembly, object };
 
-std::string compile(const kernels::Program& program, const kernels::CpuTarget& target, Form form) {
+std::string compile(std::string_view name, const kernels::CpuTarget& target, Form form,
+                    const FillModule& fill) {
   const auto machine = make_machine(target);
   llvm::LLVMContext context;  // one for each kernel, because a context only ever grows
   context.setDiscardValueNames(true);
-  llvm::Module module(program.name, context);
+  llvm::Module module(name, context);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
-
-  llvm::Function* function = translate(program, module);
-  function->setDoesNotThrow();
-  const std::string vector_bits = std::to_string(8 * target.vector_bytes);
-  function->addFnAttr("min-legal-vector-width", vector_bits);
-  function->addFnAttr("prefer-vector-width", vector_bits);
+  fill(module);
 
   // LLVM would end the process over a malformed function.
   std::string complaint;
   llvm::raw_string_ostream complaints(complaint);
-  if (llvm::verifyFunction(*function, &complaints)) {
-    fail(ErrorCode::internal, "internal error: kernel {} is malformed: {}", program.name, complaint);
+  if (llvm::verifyModule(module, &complaints)) {
+    fail(ErrorCode::internal, "internal error: kernel {} is malformed: {}", name, complaint);
   }
 
   llvm::SmallVector<char, 0> object;
   llvm::raw_svector_ostream stream(object);
   if (form == Form::ir) {
-    function->print(stream);
+    module.getFunction(name)->print(stream);
     return {object.begin(), object.end()};
   }
   llvm::legacy::PassManager passes;
@@ -86,10 +88,24 @@ std::string compile(const kernels::Program& program, const kernels::CpuTarget& t
   return {object.begin(), object.end()};
 }
 
+std::string compile(const kernels::Program& program, const kernels::CpuTarget& target, Form form) {
+  return compile(program.name, target, form, [&](llvm::Module& module) {
+    llvm::Function* function = translate(program, module);
+    function->setDoesNotThrow();
+    const std::string vector_bits = std::to_string(8 * target.vector_bytes);
+    function->addFnAttr("min-legal-vector-width", vector_bits);
+    function->addFnAttr("prefer-vector-width", vector_bits);
+  });
+}
+
 }  // namespace
 
 std::string compile_object(const kernels::Program& program, const kernels::CpuTarget& target) {
   return compile(program, target, Form::object);
+}
+
+std::string compile_module(std::string_view name, const kernels::CpuTarget& target, const FillModule& fill) {
+  return compile(name, target, Form::object, fill);
 }
 
 std::string llvm_text(const kernels::Program& program, const kernels::CpuTarget& target) {

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "kernels/cpu/target.h"
 #include "kernels/program.h"
+
+namespace llvm {
+class Module;
+}
 
 namespace jitney::jit {
 
@@ -14,6 +19,10 @@ std::string compile_object(const kernels::Program& program, const kernels::CpuTa
 /// The same kernel on its way there.
 std::string llvm_text(const kernels::Program& program, const kernels::CpuTarget& target);
 std::string assembly_text(const kernels::Program& program, const kernels::CpuTarget& target);
+
+/// An ELF object of whatever `fill` puts into an empty module.
+using FillModule = std::function<void(llvm::Module&)>;
+std::string compile_module(std::string_view name, const kernels::CpuTarget& target, const FillModule& fill);
 
 /// Besides its spec and target, what decides a kernel's code: LLVM's version and the generators' sources.
 std::string compiler_identity();

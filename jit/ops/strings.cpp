@@ -5,27 +5,11 @@
 namespace jitney::jit {
 namespace {
 
-using runtime::HostLaunch;
-
 std::vector<Value> broadcast_strings(std::string_view op, Value a, Value b) {
   expect_strings(op, a);
   expect_strings(op, b);
   const Shape shape = broadcast_shapes(op, shape_of(a), shape_of(b));
   return {broadcast_to(a, shape), broadcast_to(b, shape)};
-}
-
-template <class T>
-Value parse_as(Value x) {
-  return host_map("parse_number", {x}, [](const HostLaunch& launch, int64_t at) {
-    return runtime::parse_number<T>(text_at(launch, 0, at));
-  });
-}
-
-template <class T>
-Value format_integers(Value x) {
-  return host_map("format_integer", {cast(x, dtype_of<T>)}, [](const HostLaunch& launch, int64_t at) {
-    return std::to_string(launch.input<T>(0)[at]);
-  });
 }
 
 }  // namespace
@@ -35,41 +19,31 @@ void expect_strings(std::string_view op, Value x) {
 }
 
 Value equal_strings(Value a, Value b) {
-  return host_map(
-      "equal_strings", broadcast_strings("equal", a, b),
-      [](const HostLaunch& launch, int64_t at) { return text_at(launch, 0, at) == text_at(launch, 1, at); });
+  return host_map({"equal_strings"}, broadcast_strings("equal", a, b), boolean);
 }
 
 Value concat_strings(Value a, Value b) {
-  return host_map("concat_strings", broadcast_strings("concat_strings", a, b),
-                  [](const HostLaunch& launch, int64_t at) {
-                    return std::string(text_at(launch, 0, at)).append(text_at(launch, 1, at));
-                  });
+  return host_map({"concat_strings"}, broadcast_strings("concat_strings", a, b), DType::string);
 }
 
 Value cast_strings(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
   if (x.dtype() == DType::string) {
-    return cast(dtype == u64        ? parse_as<uint64_t>(x)
-                : is_integer(dtype) ? parse_as<int64_t>(x)
-                                    : parse_as<double>(x),
-                dtype);
+    const DType wide = dtype == u64 ? u64 : is_integer(dtype) ? i64 : f64;
+    return cast(host_map({fmt::format("parse_{}", to_string(wide))}, {x}, wide), dtype);
   }
-  if (x.dtype() == u64) return format_integers<uint64_t>(x);
-  if (is_integer(x.dtype()) || x.dtype() == boolean) return format_integers<int64_t>(x);
+  if (x.dtype() == u64) return host_map({"format_u64"}, {x}, DType::string);
+  if (is_integer(x.dtype()) || x.dtype() == boolean)
+    return host_map({"format_i64"}, {cast(x, i64)}, DType::string);
   // As in ONNX Runtime. Eight digits show a short decimal as it was written.
   const int digits = x.dtype() == f64 ? 0 : 8;
-  return host_map("format_number", {cast(x, f64)}, [digits](const HostLaunch& launch, int64_t at) {
-    return runtime::format_number(launch.input<double>(0)[at], digits);
-  });
+  return host_map({"format_f64", {digits}}, {cast(x, f64)}, DType::string);
 }
 
 Value change_case(Value x, runtime::LetterCase letter_case) {
   expect_strings("change_case", x);
   if (letter_case == runtime::LetterCase::unchanged) return x;
-  return host_map("change_case", {x}, [letter_case](const HostLaunch& launch, int64_t at) {
-    return runtime::change_case(text_at(launch, 0, at), letter_case);
-  });
+  return host_map({"change_case", {static_cast<int64_t>(letter_case)}}, {x}, DType::string);
 }
 
 }  // namespace jitney::jit

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "jit/ops/support.h"
+#include "runtime/host/recipe.h"
 
 namespace jitney::jit {
 namespace {
@@ -54,11 +55,7 @@ Value Trees::scores_in(std::string_view op, Value x, Layout<T>& layout) const {
   }
   const int64_t rows = x.size(0);
   if (rows == 0) return zeros({0, forest->targets}, dtype_of<T>);
-  const auto run = [forest](const runtime::HostLaunch& launch) {
-    const auto* keys = launch.input<typename runtime::Forest<T>::Key>(0);
-    runtime::score_rows(*forest, keys + launch.begin * std::ssize(forest->features),
-                        launch.end - launch.begin, launch.result<T>() + launch.begin * forest->targets);
-  };
+  const auto run = runtime::follow({.kind = dtype_of<T> == f32 ? "trees_f32" : "trees_f64", .table = forest});
   return host_call({"trees", run, rows, rows * cycles_per_row(*forest)}, {keys_of(*forest, x)},
                    {dtype_of<T>, {rows, forest->targets}});
 }

@@ -15,21 +15,6 @@
 namespace jitney::jit {
 namespace {
 
-/// 0 if the target names none.
-int named_architecture(const Target& target) {
-  if (target.detail.empty()) return 0;
-  constexpr std::string_view prefix = "sm_";
-  constexpr int64_t highest = 9999;
-  const auto number = target.detail.starts_with(prefix)
-                          ? runtime::parse_integer(std::string_view(target.detail).substr(prefix.size()))
-                          : std::nullopt;
-  if (!number || *number <= 0 || *number > highest) {
-    fail(ErrorCode::invalid_input, "the target \"{}\" names no architecture: expected one such as cuda:sm_90",
-         to_string(target));
-  }
-  return static_cast<int>(*number);
-}
-
 /// A driver loads the cubins of its own major release, and of earlier ones.
 void expect_driver_for_compiler() {
   int version = 0;
@@ -73,6 +58,20 @@ void expect_available(const Target& target, runtime::Settings& settings) {
 }
 
 }  // namespace
+
+int named_architecture(const Target& target) {
+  if (target.detail.empty()) return 0;
+  constexpr std::string_view prefix = "sm_";
+  constexpr int64_t highest = 9999;
+  const auto number = target.detail.starts_with(prefix)
+                          ? runtime::parse_integer(std::string_view(target.detail).substr(prefix.size()))
+                          : std::nullopt;
+  if (!number || *number <= 0 || *number > highest) {
+    fail(ErrorCode::invalid_input, "the target \"{}\" names no architecture: expected one such as cuda:sm_90",
+         to_string(target));
+  }
+  return static_cast<int>(*number);
+}
 
 void keep_available_targets(runtime::Settings& settings) {
   load_backends(settings);

@@ -2,7 +2,6 @@
 #include <span>
 #include <utility>
 
-#include "jit/plan/blocking.h"
 #include "jit/plan/lowering.h"
 #include "kernels/cpu/generate.h"
 #include "runtime/arithmetic.h"
@@ -25,18 +24,22 @@ BufferRef& input_of(StepDraft& step) {
 }
 
 /// A product reads its weights again for each row of the image, so they have to stay in cache.
-bool can_run_by_rows(const StepDraft& step) {
+bool can_run_by_rows(const StepDraft& step, int64_t l2_bytes) {
   if (!step.pixels) return false;
   const auto* product = std::get_if<ContractionSpec>(&step.spec);
   return product == nullptr ||
          (product->prepacked &&
-          step.get(product->depth) * step.get(product->columns) * size_of(product->dtype) <= l2_bytes() / 8);
+          step.get(product->depth) * step.get(product->columns) * size_of(product->dtype) <= l2_bytes / 8);
 }
 
 class BandMaker {
  public:
-  BandMaker(PlanDraft& draft, const kernels::CpuTarget& target, int threads)
-      : draft_(draft), target_(target), threads_(threads), mentions_(draft.block_bytes.size()) {
+  BandMaker(PlanDraft& draft, const Planner& planner)
+      : draft_(draft),
+        target_(planner.target),
+        threads_(planner.settings.threads),
+        l2_bytes_(planner.l2_bytes),
+        mentions_(draft.block_bytes.size()) {
     for (const StepDraft& step : draft.steps) {
       for (const BufferRef& buffer : step.step.buffers) {
         if (buffer.space == Space::arena) ++mentions_[buffer.index];
@@ -73,7 +76,7 @@ class BandMaker {
   /// Whether `consumer` alone reads all that `producer` writes, as dense pixels, and that is enough
   /// to crowd L2 and to be worth the rows that threads compute twice.
   bool hands_on(const StepDraft& producer, StepDraft& consumer) const {
-    if (!can_run_by_rows(producer) || !can_run_by_rows(consumer)) return false;
+    if (!can_run_by_rows(producer, l2_bytes_) || !can_run_by_rows(consumer, l2_bytes_)) return false;
     const BufferRef& written = producer.step.buffers[producer.result];
     const BufferRef& read = input_of(consumer);
     const int64_t bytes = producer.pixels->output_pixels * producer.pixels->output_pixel_bytes;
@@ -81,7 +84,7 @@ class BandMaker {
            mentions_[written.index] == 2 && written.offset == 0 && read.offset == 0 &&
            consumer.pixels->input_pixels == producer.pixels->output_pixels &&
            consumer.pixels->input_pixel_bytes == producer.pixels->output_pixel_bytes &&
-           bytes / threads_ > l2_bytes() / 8;
+           bytes / threads_ > l2_bytes_ / 8;
   }
 
   /// The one depthwise step gives the others their rows: those before it have its input's, the rest its
@@ -122,7 +125,7 @@ class BandMaker {
 
     int64_t rows = 1;
     // The rest of L2 is for the weights, and for the rows that come in and go out.
-    const int64_t budget = kernel_scratch + l2_bytes() / 3;
+    const int64_t budget = kernel_scratch + l2_bytes_ / 3;
     while (rows < band.height && lay_out(steps, rows + 1, kernel_scratch) <= budget) ++rows;
     draft_.plan.scratch_bytes = std::max(draft_.plan.scratch_bytes, lay_out(steps, rows, kernel_scratch));
   }
@@ -143,14 +146,13 @@ class BandMaker {
   PlanDraft& draft_;
   const kernels::CpuTarget& target_;
   int threads_;
+  int64_t l2_bytes_;
   /// For each block, how many of the steps' buffers lie in it.
   std::vector<int> mentions_;
 };
 
 }  // namespace
 
-void form_bands(PlanDraft& draft, const kernels::CpuTarget& target, int threads) {
-  BandMaker(draft, target, threads).run();
-}
+void form_bands(PlanDraft& draft, const Planner& planner) { BandMaker(draft, planner).run(); }
 
 }  // namespace jitney::jit

@@ -1,7 +1,5 @@
 #include "jit/plan/blocking.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "runtime/arithmetic.h"
@@ -21,13 +19,7 @@ constexpr int64_t tasks_per_thread = 4;
 
 }  // namespace
 
-int64_t l2_bytes() {
-  // Where the system does not say, as on Arm, servers have had 1 MiB for years.
-  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return reported > 0 ? std::clamp(reported, 256 * kib, 2 * mib) : mib;
-}
-
-Blocking choose_blocking(const ProductSizes& sizes, int threads) {
+Blocking choose_blocking(const ProductSizes& sizes, int threads, int64_t l2_bytes) {
   const auto [matrices, rows, depth, panels, panel_width, tile_rows, element_bytes] = sizes;
   const int64_t columns = panels * panel_width;
   int64_t row_blocks = ceil_div(rows, most_rows);
@@ -37,19 +29,19 @@ Blocking choose_blocking(const ProductSizes& sizes, int threads) {
   blocking.rows_outermost = rows * (depth + columns) > 2 * depth * columns;
 
   // If a task's rows do not stay in L2 at their full depth, each task fetches them again: then few are best.
-  const bool rows_stay = ceil_div(rows, row_blocks) * depth * element_bytes <= l2_bytes() * 2 / 5;
+  const bool rows_stay = ceil_div(rows, row_blocks) * depth * element_bytes <= l2_bytes * 2 / 5;
   const int64_t wanted_tasks =
       threads == 1 ? 1 : ceil_div(threads * (rows_stay ? tasks_per_thread : 1), matrices);
   const int64_t shares = std::min<int64_t>(threads, wanted_tasks);
   if (blocking.rows_outermost) {
-    const bool weights_stay = depth * columns * element_bytes <= l2_bytes() / 2;
+    const bool weights_stay = depth * columns * element_bytes <= l2_bytes / 2;
     row_blocks = round_up(weights_stay ? ceil_div(rows, most_rows_for_small_weights) : row_blocks, shares);
   }
 
   // Between blocks of the depth, a task's sums wait in a quarter of L2.
   const int64_t panel_sums_bytes = ceil_div(rows, row_blocks) * panel_width * element_bytes;
   const int64_t most_panels =
-      blocking.deepest_block < depth ? std::max<int64_t>(1, l2_bytes() / 4 / panel_sums_bytes) : panels;
+      blocking.deepest_block < depth ? std::max<int64_t>(1, l2_bytes / 4 / panel_sums_bytes) : panels;
   int64_t groups = std::max(ceil_div(panels, most_panels), ceil_div(wanted_tasks, row_blocks));
   if (!blocking.rows_outermost) groups = rows_stay && threads > 1 ? panels : round_up(groups, shares);
   blocking.panels_per_task = ceil_div(panels, groups);

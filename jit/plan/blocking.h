@@ -4,9 +4,6 @@
 
 namespace jitney::jit {
 
-/// The size of one core's L2 cache, which block sizes are fitted to. It changes no result.
-int64_t l2_bytes();
-
 struct ProductSizes {
   int64_t matrices;
   int64_t rows;
@@ -26,6 +23,6 @@ struct Blocking {
 };
 
 /// A task's part of the left operand stays in L2 while the panels stream past it.
-Blocking choose_blocking(const ProductSizes& sizes, int threads);
+Blocking choose_blocking(const ProductSizes& sizes, int threads, int64_t l2_bytes);
 
 }  // namespace jitney::jit

@@ -38,15 +38,19 @@ class JitSource : public runtime::PlanSource {
   std::shared_ptr<const runtime::Plan> build(const runtime::PlanRequest& request) const override {
     const runtime::DefaultFloatMode float_mode;  // folded constants must not depend on the caller's
     Traced traced = trace_and_optimize(request);
-    partitioner_.run(traced.ir, request, std::bind_front(&JitSource::compile, this));
+    partition(traced.ir, request);
     return compile(traced, request);
   }
 
   void read_draft(const runtime::PlanRequest& request, const DraftReader& read) const {
     const runtime::DefaultFloatMode float_mode;
     Traced traced = trace_and_optimize(request);
-    partitioner_.run(traced.ir, request, std::bind_front(&JitSource::compile, this));
+    partition(traced.ir, request);
     make_draft(traced, request, read);
+  }
+
+  void partition(Ir& ir, const runtime::PlanRequest& request) const {
+    partitioner_.run(ir, request, std::bind_front(&JitSource::compile, this));
   }
 
  private:
@@ -74,14 +78,8 @@ class JitSource : public runtime::PlanSource {
                        const DraftReader& read = {}) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const runtime::Settings& settings = request.settings;
-    run_lowering_passes(traced.ir, settings);
-    FusedGraph fused;
-    const bool fuses = is_enabled(settings, optional_stage::fuse) &&
-                       run_instrumented(optional_stage::fuse, true, traced.ir, settings,
-                                        [&] { fused = fuse(traced.ir, true); });
-    if (!fuses) fused = fuse(traced.ir, false);
-    if (settings.observer) settings.observer(optional_stage::fuse, to_text(traced.ir, fused));
-    PlanDraft draft = lower({traced.ir, fused, settings, target_});
+    const FusedGraph fused = lower_and_fuse(traced.ir, settings);
+    PlanDraft draft = lower({traced.ir, fused, settings, target_, runtime::l2_bytes()});
     draft.plan.outputs = std::move(traced.output_types);
     draft.plan.exit = std::move(traced.exit);
     draft.plan.output_names = std::move(traced.output_names);
@@ -137,7 +135,9 @@ class JitSource : public runtime::PlanSource {
 const JitSource& source_of(const Graph& graph) {
   const auto* source = dynamic_cast<const JitSource*>(runtime::source_of(graph).get());
   if (source == nullptr)
-    fail(ErrorCode::unsupported, "only a loaded or traced graph can be called in a trace, or inspected");
+    fail(ErrorCode::unsupported,
+         "a graph from a bundle can only be run: it cannot be called in a trace, changed, inspected, "
+         "translated or exported");
   return *source;
 }
 
@@ -158,6 +158,21 @@ Graph make_graph(std::shared_ptr<const Function> function, runtime::Settings set
 }
 
 std::shared_ptr<const Function> function_of(const Graph& graph) { return source_of(graph).function(); }
+
+void partition(const Graph& graph, Ir& ir, const runtime::PlanRequest& request) {
+  source_of(graph).partition(ir, request);
+}
+
+FusedGraph lower_and_fuse(Ir& ir, const runtime::Settings& settings) {
+  run_lowering_passes(ir, settings);
+  FusedGraph fused;
+  const bool fuses =
+      is_enabled(settings, optional_stage::fuse) &&
+      run_instrumented(optional_stage::fuse, true, ir, settings, [&] { fused = fuse(ir, true); });
+  if (!fuses) fused = fuse(ir, false);
+  if (settings.observer) settings.observer(optional_stage::fuse, to_text(ir, fused));
+  return fused;
+}
 
 void read_draft(const Graph& graph, const runtime::PlanRequest& request, const DraftReader& read) {
   source_of(graph).read_draft(request, read);

@@ -122,7 +122,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
                              .panel_width = width,
                              .tile_rows = spec.tile.rows,
                              .element_bytes = size_of(spec.dtype)};
-  const Blocking blocking = choose_blocking(problem, planner.settings.threads);
+  const Blocking blocking = choose_blocking(problem, planner.settings.threads, planner.l2_bytes);
   spec.rows_per_task = draft.pass(blocking.rows_per_task);
   spec.panels_per_task = draft.pass(blocking.panels_per_task);
   spec.rows_outermost = draft.pass(blocking.rows_outermost ? 1 : 0);

@@ -2,7 +2,6 @@
 #include <array>
 
 #include "jit/passes/passes.h"
-#include "jit/plan/blocking.h"
 #include "jit/plan/bound_kernel.h"
 #include "jit/plan/cuda/lowering.h"
 #include "jit/plan/lowering.h"
@@ -79,7 +78,7 @@ void finish_winograd(Planner& planner, const Node& conv, kernels::ImageSpec imag
   // often.
   const int64_t threads = planner.settings.threads;
   const int64_t patch_bytes = (patch + 2) * (patch + 2) * (channels + width) * 4;
-  const int64_t most_patches = std::max<int64_t>(4 * tile.rows, l2_bytes() / patch_bytes);
+  const int64_t most_patches = std::max<int64_t>(4 * tile.rows, planner.l2_bytes / patch_bytes);
   const int64_t patches = shape[0] * ceil_div(shape[2], patch) * ceil_div(shape[3], patch);
   int64_t blocks = ceil_div(patches, most_patches);
   if (blocks > 1) blocks = round_up(blocks, threads);

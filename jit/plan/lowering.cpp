@@ -205,7 +205,7 @@ PlanDraft lower(Planner planner) {
   const runtime::Settings& settings = planner.settings;
   Lowering(planner).run();
   PlanDraft draft = planner.finish();
-  if (is_enabled(settings, optional_stage::bands)) form_bands(draft, planner.target, settings.threads);
+  if (is_enabled(settings, optional_stage::bands)) form_bands(draft, planner);
   if (is_enabled(settings, optional_stage::flush_subnormals)) flush_subnormals(draft);
   chain_weights(draft);
   for (const StepDraft& step : draft.steps) {

@@ -28,7 +28,7 @@ FusedKernel bare_kernel(const Planner& planner, NodeId anchor);
 
 /// Joins runs of steps around a depthwise convolution into bands, where what they hand on is too large for
 /// L2.
-void form_bands(PlanDraft& draft, const kernels::CpuTarget& target, int threads);
+void form_bands(PlanDraft& draft, const Planner& planner);
 
 /// Gives each block its offset. With `reuse`, blocks whose lifetimes do not meet share memory.
 void place_blocks(PlanDraft& draft, bool reuse);

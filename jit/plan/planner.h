@@ -21,8 +21,8 @@ struct Operand {
 class Planner {
  public:
   Planner(const Ir& ir, const FusedGraph& fused, const runtime::Settings& settings,
-          const kernels::CpuTarget& target)
-      : ir(ir), fused(fused), settings(settings), target(target) {}
+          const kernels::CpuTarget& target, int64_t l2_bytes)
+      : ir(ir), fused(fused), settings(settings), target(target), l2_bytes(l2_bytes) {}
 
   /// Finds a node that is stored, or a view of one. If the addresses are not affine, a step copies it first.
   Operand locate(NodeId id, Domain& domain, FormId position);
@@ -51,6 +51,8 @@ class Planner {
   const FusedGraph& fused;
   const runtime::Settings& settings;
   const kernels::CpuTarget& target;
+  /// Of one core of the machine that will run the plan.
+  const int64_t l2_bytes;
   /// Of the steps that are being added. Every buffer that is given out lies on this side, if need be as a
   /// copy.
   runtime::Side side = runtime::Side::host;

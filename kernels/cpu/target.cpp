@@ -19,30 +19,17 @@ constexpr CpuTarget targets[] = {
 
 }  // namespace
 
-std::vector<std::string> runnable_cpu_levels() {
-#if defined(__x86_64__)
-  std::vector<std::string> levels{"x86-64"};
-  if (__builtin_cpu_supports("x86-64-v3")) levels.emplace_back("x86-64-v3");
-  if (__builtin_cpu_supports("x86-64-v4")) levels.emplace_back("x86-64-v4");
-  return levels;
-#else
-  return {"neon"};
-#endif
+const CpuTarget& find_cpu_target(std::string_view level) {
+  const auto* target = std::ranges::find(targets, level, &CpuTarget::level);
+  if (target != std::end(targets)) return *target;
+  std::vector<std::string_view> known;
+  for (const CpuTarget& each : targets) known.push_back(each.level);
+  fail(ErrorCode::invalid_input, "unknown CPU level \"{}\": expected one of {}", level,
+       fmt::join(known, ", "));
 }
 
 const CpuTarget& cpu_target(std::string_view level) {
-  const std::vector<std::string> runnable = runnable_cpu_levels();
-  if (level.empty()) level = runnable.back();
-  const auto* target = std::ranges::find(targets, level, &CpuTarget::level);
-  if (target == std::end(targets)) {
-    fail(ErrorCode::invalid_input, "unknown CPU level \"{}\": this CPU runs {}", level,
-         fmt::join(runnable, ", "));
-  }
-  if (std::ranges::find(runnable, level) == runnable.end()) {
-    fail(ErrorCode::unsupported, "this CPU cannot run level {}: it runs {}", level,
-         fmt::join(runnable, ", "));
-  }
-  return *target;
+  return find_cpu_target(runtime::runnable_cpu_level(level));
 }
 
 }  // namespace jitney::kernels

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/machine.h"
+#include "runtime/cpu.h"
 
 namespace jitney::kernels {
 
@@ -15,8 +16,10 @@ struct CpuTarget : Machine {
   std::string_view llvm_cpu;
 };
 
-/// The levels that this CPU can run, the best one last.
-std::vector<std::string> runnable_cpu_levels();
+using runtime::runnable_cpu_levels;
+
+/// Any level, whether this CPU runs it or not. Throws `invalid_input` if it is unknown.
+const CpuTarget& find_cpu_target(std::string_view level);
 
 /// The named level, or the best one for an empty name. Throws if it is unknown or this CPU cannot run it.
 const CpuTarget& cpu_target(std::string_view level);

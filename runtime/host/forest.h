@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "jitney/tensor.h"
 #include "runtime/host/tree_ensemble.h"
 
 namespace jitney::runtime {
@@ -59,6 +60,12 @@ struct Forest {
 
 template <class T>
 Forest<T> arrange_forest(const TreeEnsemble& ensemble);
+
+/// A forest as a bundle stores it, and back.
+template <class T>
+std::vector<Tensor> parts_of(const Forest<T>& forest);
+template <class T>
+Forest<T> forest_from_parts(const std::vector<Tensor>& parts);
 
 /// Fills scores[rows, targets] from keys[rows, columns]. A minimum or maximum of no votes is NaN. Each row's
 /// votes are counted in one order, however the rows are divided among calls.

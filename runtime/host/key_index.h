@@ -13,6 +13,7 @@ class KeyIndex {
  public:
   explicit KeyIndex(Tensor keys);
 
+  const Tensor& keys() const { return keys_; }
   DType dtype() const { return keys_.dtype(); }
   int64_t size() const { return keys_.elements(); }
 

@@ -2,6 +2,19 @@
 
 namespace jitney::runtime {
 
+NgramCounter::NgramCounter(const std::vector<Tensor>& parts)
+    : most_skips_(*parts.at(0).data<int64_t>()), columns_(parts.at(2).to_vector<int64_t>()) {
+  const std::span<const uint64_t> edges = parts.at(1).values<uint64_t>();
+  for (uint32_t prefix = 1; prefix < edges.size(); ++prefix) longer_.emplace(edges[prefix], prefix);
+}
+
+std::vector<Tensor> NgramCounter::parts() const {
+  const Shape prefixes{std::ssize(columns_)};
+  Tensor edges = Tensor::zeros(u64, prefixes);
+  for (const auto& [key, prefix] : longer_) edges.data<uint64_t>()[prefix] = key;
+  return {Tensor::scalar(most_skips_), edges, Tensor::of(columns_, prefixes)};
+}
+
 void NgramCounter::add(std::span<const int64_t> tokens, int64_t column) {
   uint32_t prefix = 0;
   for (const int64_t token : tokens) {

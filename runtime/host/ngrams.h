@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "jitney/tensor.h"
+
 namespace jitney::runtime {
 
 /// Counts known runs of tokens, which are numbers from 0 to 2^32.
@@ -12,6 +14,10 @@ class NgramCounter {
  public:
   /// The tokens of a run may have up to `most_skips` others between them, the same number each time.
   explicit NgramCounter(int64_t most_skips) : most_skips_(most_skips) {}
+
+  /// A counter as a bundle stores it: the skips, and for each prefix its edge and its column.
+  explicit NgramCounter(const std::vector<Tensor>& parts);
+  std::vector<Tensor> parts() const;
 
   void add(std::span<const int64_t> tokens, int64_t column);
   /// Adds 1 to the column of each run that it finds.

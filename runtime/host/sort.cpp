@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/host/recipe.h"
+
 namespace jitney::runtime {
 namespace {
 
@@ -27,56 +29,61 @@ void select_positions(const Key* keys, int64_t length, std::span<int64_t> chosen
 }
 
 template <class Key, class Less>
-HostCall sort_rows(int64_t rows, int64_t length, int64_t count, Less less) {
-  const double comparisons = static_cast<double>(count) * std::log2(count + 1);
-  return {.name = "sort",
-          .run =
-              [=](const HostLaunch& launch) {
-                for (int64_t row = launch.begin; row < launch.end; ++row) {
-                  select_positions(launch.input<Key>(0) + row * length, length,
-                                   std::span(launch.result<int64_t>() + row * count, count), less);
-                }
-              },
-          .tasks = rows,
-          .cycles = static_cast<double>(rows) * (static_cast<double>(length) + 20 * comparisons)};
+void sort_rows_of(const HostLaunch& launch, int64_t length, int64_t count, Less less) {
+  for (int64_t row = launch.begin; row < launch.end; ++row) {
+    select_positions(launch.input<Key>(0) + row * length, length,
+                     std::span(launch.result<int64_t>() + row * count, count), less);
+  }
 }
 
 bool precedes(StringHandle a, StringHandle b) { return text_of(a) < text_of(b); }
 
 template <class Key, class Less>
-HostCall sort_records_of(int64_t count, int64_t width, Less less) {
-  return {.name = "sort", .run = [=](const HostLaunch& launch) {
-            const auto record = [&](int64_t row) {
-              return std::span(launch.input<Key>(0) + row * width, width);
-            };
-            const std::span order(launch.result<int64_t>(), count);
-            std::iota(order.begin(), order.end(), int64_t{0});
-            std::ranges::sort(order, [&](int64_t a, int64_t b) {
-              if (std::ranges::lexicographical_compare(record(a), record(b), less)) return true;
-              return a < b && !std::ranges::lexicographical_compare(record(b), record(a), less);
-            });
-          }};
+void order_records_of(const HostLaunch& launch, int64_t count, int64_t width, Less less) {
+  const auto record = [&](int64_t row) { return std::span(launch.input<Key>(0) + row * width, width); };
+  const std::span order(launch.result<int64_t>(), count);
+  std::iota(order.begin(), order.end(), int64_t{0});
+  std::ranges::sort(order, [&](int64_t a, int64_t b) {
+    if (std::ranges::lexicographical_compare(record(a), record(b), less)) return true;
+    return a < b && !std::ranges::lexicographical_compare(record(b), record(a), less);
+  });
+}
+
+HostCall call_for_rows(DType dtype, int64_t rows, int64_t length, int64_t count, bool descending) {
+  const double comparisons = static_cast<double>(count) * std::log2(count + 1);
+  return {.name = "sort",
+          .run = follow({"sort_rows", {static_cast<int64_t>(dtype), length, count, descending ? 1 : 0}}),
+          .tasks = rows,
+          .cycles = static_cast<double>(rows) * (static_cast<double>(length) + 20 * comparisons),
+          .sorts_keys = dtype != DType::string};
 }
 
 }  // namespace
 
 HostCall sort_records(DType dtype, int64_t count, int64_t width) {
-  if (dtype == DType::string) return sort_records_of<StringHandle>(count, width, precedes);
-  return dtype == u32 ? sort_records_of<uint32_t>(count, width, std::less())
-                      : sort_records_of<uint64_t>(count, width, std::less());
+  return {"sort", follow({"sort_records", {static_cast<int64_t>(dtype), count, width}})};
 }
 
 HostCall sort_keys(DType dtype, int64_t rows, int64_t length, int64_t count) {
-  HostCall call = dtype == u32 ? sort_rows<uint32_t>(rows, length, count, std::less())
-                               : sort_rows<uint64_t>(rows, length, count, std::less());
-  call.sorts_keys = true;
-  return call;
+  return call_for_rows(dtype, rows, length, count, false);
 }
 
 HostCall sort_strings(int64_t rows, int64_t length, int64_t count, bool descending) {
-  return sort_rows<StringHandle>(rows, length, count, [=](StringHandle a, StringHandle b) {
+  return call_for_rows(DType::string, rows, length, count, descending);
+}
+
+void sort_rows(const HostLaunch& launch, DType dtype, int64_t length, int64_t count, bool descending) {
+  if (dtype == u32) return sort_rows_of<uint32_t>(launch, length, count, std::less());
+  if (dtype == u64) return sort_rows_of<uint64_t>(launch, length, count, std::less());
+  sort_rows_of<StringHandle>(launch, length, count, [=](StringHandle a, StringHandle b) {
     return descending ? precedes(b, a) : precedes(a, b);
   });
+}
+
+void order_records(const HostLaunch& launch, DType dtype, int64_t count, int64_t width) {
+  if (dtype == u32) return order_records_of<uint32_t>(launch, count, width, std::less());
+  if (dtype == u64) return order_records_of<uint64_t>(launch, count, width, std::less());
+  order_records_of<StringHandle>(launch, count, width, precedes);
 }
 
 }  // namespace jitney::runtime

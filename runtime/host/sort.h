@@ -14,4 +14,8 @@ HostCall sort_strings(int64_t rows, int64_t length, int64_t count, bool descendi
 /// From [count, width] of u32, u64 or strings to i64[count]: the rows in stable, lexicographic order.
 HostCall sort_records(DType dtype, int64_t count, int64_t width);
 
+/// The work of those calls. Only strings can be sorted in descending order.
+void sort_rows(const HostLaunch& launch, DType dtype, int64_t length, int64_t count, bool descending);
+void order_records(const HostLaunch& launch, DType dtype, int64_t count, int64_t width);
+
 }  // namespace jitney::runtime

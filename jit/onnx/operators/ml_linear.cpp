@@ -2,7 +2,6 @@
 
 #include "jit/onnx/ml.h"
 #include "jit/ops/host_tasks.h"
-#include "runtime/host/pairwise_coupling.h"
 
 namespace jitney::onnx {
 namespace {
@@ -202,11 +201,8 @@ class Tournament {
 Value class_probabilities(Value chances, int64_t classes) {
   const int64_t rows = chances.size(0);
   const int64_t duels = chances.size(1);
-  return host_tasks("couple_pairs", rows, 50.0 * classes * classes, {chances}, {f32, {rows, classes}},
-                    [=](const runtime::HostLaunch& launch, int64_t row) {
-                      runtime::couple_pairs(std::span(launch.input<float>(0) + row * duels, duels),
-                                            std::span(launch.result<float>() + row * classes, classes));
-                    });
+  return host_tasks({"couple_pairs", {rows, duels, classes}}, 50.0 * classes * classes, {chances},
+                    {f32, {rows, classes}});
 }
 
 void lower_svm_classifier(Call& call) {

@@ -1,31 +1,21 @@
 // Operators that draw random numbers. A host call gives each run a key, from which kernels hash the numbers.
-#include <atomic>
 #include <bit>
 #include <numbers>
-#include <random>
 
 #include "jit/onnx/call.h"
+#include "runtime/host/recipe.h"
 
 namespace jitney::onnx {
 namespace {
 
 using namespace jit;
 
-struct Generator {
-  mutable std::atomic<uint64_t> runs;
-};
-
 std::shared_ptr<const void> make_generator(const NodeView& node) {
   const Attribute* seed = node.attribute("seed");
-  auto generator = std::make_shared<Generator>();
-  // Seeds lie far apart, so that one's runs do not reach another's.
-  constexpr int run_bits = 32;
-  const uint64_t start = !seed ? std::random_device()()
-                         : seed->integers.empty()
-                             ? std::bit_cast<uint32_t>(static_cast<float>(seed->numbers[0]))
-                             : seed->integers[0];
-  generator->runs = std::rotl(start, run_bits);
-  return generator;
+  if (!seed) return std::make_shared<runtime::KeyGenerator>(std::nullopt);
+  return std::make_shared<runtime::KeyGenerator>(
+      seed->integers.empty() ? std::bit_cast<uint32_t>(static_cast<float>(seed->numbers[0]))
+                             : seed->integers[0]);
 }
 
 /// SplitMix64's mixing function.
@@ -37,9 +27,8 @@ Value mix(Value bits) {
 
 /// In [0, 1), as f64 or else as f32.
 Value uniform(const Call& call, const Shape& shape, DType dtype) {
-  const auto next_run = [generator = call.prepared<Generator>()](const runtime::HostLaunch& launch) {
-    *launch.result<uint64_t>() = generator->runs++;
-  };
+  const auto next_run =
+      runtime::follow({.kind = "random_key", .table = call.prepared<runtime::KeyGenerator>()});
   const Value key = mix(host_call({"random_key", next_run}, {}, {u64, {}}));
   const Value bits = reshape(mix(key + cast(arange(shape.elements()), u64) * 0x9e3779b97f4a7c15), shape);
   return dtype == f64 ? cast(cast(shift_right(bits, 11), i64), f64) * 0x1p-53

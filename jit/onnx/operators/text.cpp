@@ -11,7 +11,6 @@ namespace jitney::onnx {
 namespace {
 
 using namespace jit;
-using runtime::HostLaunch;
 using runtime::KeyIndex;
 using runtime::LetterCase;
 
@@ -123,15 +122,11 @@ void lower_vectorizer(Call& call) {
   const Value x = call.input(0);
   if (x.rank() > 2) reject(call.op(), "expected [C] or [N,C], but got {}", describe(x));
   const int64_t length = x.rank() == 0 ? 1 : x.size(-1);
-  const auto count = [model, length](const HostLaunch& launch, int64_t row) {
-    float* const columns = launch.result<float>() + row * model->width;
-    std::fill_n(columns, model->width, 0);
-    model->counter.count(std::span(launch.input<int64_t>(0) + row * length, length), columns);
-  };
   const Shape batch = x.rank() == 2 ? Shape{x.size(0)} : Shape();
-  Value counts =
-      host_tasks("count_ngrams", batch.elements(), 100.0 * length + model->width,
-                 {find_keys(call.op(), model->pool, x)}, {f32, join(batch, {model->width})}, count);
+  const std::shared_ptr<const void> counter(model, &model->counter);
+  Value counts = host_tasks({"count_ngrams", {batch.elements(), length, model->width}, {}, counter},
+                            100.0 * length + model->width, {find_keys(call.op(), model->pool, x)},
+                            {f32, join(batch, {model->width})});
   if (model->mode == Vectorizer::presence) counts = minimum(counts, 1);
   call.set(model->weights ? counts * constant(model->weights) : counts);
 }

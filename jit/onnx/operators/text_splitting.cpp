@@ -14,6 +14,20 @@ using namespace jit;
 using runtime::HostLaunch;
 using Parts = std::vector<std::string_view>;
 
+/// A host call that runs `task(launch, at, text)` for each of the strings. These calls have no recipe: the
+/// light runtime lacks RE2, and no bundle can hold a number of parts that follows the data.
+template <class Task>
+Value for_each_text(std::string name, Value x, const TensorType& result, Task task) {
+  const int64_t count = shape_of(x).elements();
+  const auto run = [count, task = std::move(task)](const HostLaunch& launch) {
+    for (int64_t at = launch.begin; at < std::min(launch.end, count); ++at)
+      task(launch, at, runtime::text_of(launch.input<runtime::StringHandle>(0)[at]));
+  };
+  return host_call(
+      {std::move(name), run, std::max<int64_t>(count, 1), cycles_per_string * result.shape.elements()}, {x},
+      result);
+}
+
 std::shared_ptr<const RE2> compile(const NodeView& node, std::string_view pattern) {
   RE2::Options options(RE2::Quiet);
   options.set_longest_match(true);
@@ -28,11 +42,11 @@ std::shared_ptr<const void> prepare_regex(const NodeView& node) {
 
 void lower_regex_full_match(Call& call) {
   expect_strings(call.op(), call.input(0));
-  const auto matches = [regex = call.prepared<RE2>()](const HostLaunch& launch, int64_t at) {
-    const std::string_view text = text_at(launch, 0, at);
-    return RE2::FullMatch({text.data(), text.size()}, *regex);
+  const auto match = [regex = call.prepared<RE2>()](const HostLaunch& launch, int64_t at,
+                                                    std::string_view text) {
+    launch.result<bool>()[at] = RE2::FullMatch({text.data(), text.size()}, *regex);
   };
-  call.set(host_map("regex_full_match", {call.input(0)}, matches));
+  call.set(for_each_text("regex_full_match", call.input(0), {boolean, shape_of(call.input(0))}, match));
 }
 
 struct Cut {
@@ -44,21 +58,23 @@ struct Cut {
 Cut cut_strings(Call& call, const std::function<Parts(std::string_view)>& cut, std::string_view padding) {
   const Value x = call.input(0);
   expect_strings(call.op(), x);
-  const Value counts = host_map("count_parts", {x}, [cut](const HostLaunch& launch, int64_t at) -> int64_t {
-    return std::ssize(cut(text_at(launch, 0, at)));
-  });
+  const auto count = [cut](const HostLaunch& launch, int64_t at, std::string_view text) {
+    launch.result<int64_t>()[at] = std::ssize(cut(text));
+  };
+  const Value counts = for_each_text("count_parts", x, {i64, shape_of(x)}, count);
   const int64_t elements = shape_of(x).elements();
   const int64_t width = elements == 0 ? 0 : read(max(counts)).values<int64_t>()[0];
-  const auto fill = [cut, width, padding = std::string(padding)](const HostLaunch& launch, int64_t at) {
+  const auto fill = [cut, width, padding = std::string(padding)](const HostLaunch& launch, int64_t at,
+                                                                 std::string_view text) {
     runtime::StringHandle* const row = launch.result<runtime::StringHandle>() + at * width;
-    const Parts parts = cut(text_at(launch, 0, at));
+    const Parts parts = cut(text);
     std::fill_n(row, width, padding.empty() ? nullptr : launch.strings.add(padding));
     for (int64_t part = 0; part < std::min(width, std::ssize(parts)); ++part) {
       row[part] = launch.strings.add(std::string(parts[part]));
     }
   };
   const TensorType type{DType::string, join(shape_of(x), {width})};
-  return {host_tasks("cut_strings", elements, 100.0 * width, {x}, type, fill), counts};
+  return {for_each_text("cut_strings", x, type, fill), counts};
 }
 
 void lower_string_split(Call& call) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "jitney/tensor.h"
+#include "runtime/host_call.h"
+
+namespace jitney::runtime {
+
+/// The work of a host call as data, so that a bundle can hold it. recipe.cpp lists the kinds. Bundles keep
+/// them for good, so a kind's name and parameters never change.
+struct Recipe {
+  std::string kind;
+  std::vector<int64_t> numbers = {};
+  /// The operator, for messages.
+  std::string op = {};
+  /// What calls of every shape share, such as a Forest. The kind decides its type.
+  std::shared_ptr<const void> table = {};
+};
+
+/// What `HostCall::run` is for a recipe. Throws `unsupported` for an unknown kind.
+std::function<void(const HostLaunch&)> follow(Recipe recipe);
+
+/// Null unless the call's `run` came from `follow`.
+const Recipe* recipe_of(const HostCall& call);
+
+/// The table of a recipe that has one, as tensors, and back.
+std::vector<Tensor> parts_of_table(const Recipe& recipe);
+std::shared_ptr<const void> table_from_parts(std::string_view kind, const std::vector<Tensor>& parts);
+
+/// The table of "random_key", which gives each run the next key.
+struct KeyGenerator {
+  /// Without a seed, each generator starts somewhere else.
+  explicit KeyGenerator(std::optional<uint64_t> seed);
+
+  std::optional<uint64_t> seed;
+  mutable std::atomic<uint64_t> next;
+};
+
+}  // namespace jitney::runtime
