@@ -31,10 +31,10 @@ std::string File::read(size_t size) const {
   return bytes;
 }
 
-void File::write(std::string_view bytes) const {
+void File::write(std::string_view bytes, off_t offset) const {
   for (size_t done = 0; done < bytes.size();) {
     const std::string_view rest = bytes.substr(done);
-    const ssize_t count = TEMP_FAILURE_RETRY(pwrite(descriptor_, rest.data(), rest.size(), done));
+    const ssize_t count = TEMP_FAILURE_RETRY(pwrite(descriptor_, rest.data(), rest.size(), offset + done));
     if (count <= 0) throw_errno("cannot write");
     done += count;
   }

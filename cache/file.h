@@ -22,8 +22,7 @@ class File {
   struct stat status() const;
   /// Up to `size` bytes from the start.
   std::string read(size_t size) const;
-  /// Writes from the start.
-  void write(std::string_view bytes) const;
+  void write(std::string_view bytes, off_t offset = 0) const;
   /// Sets the time of modification to now, if that is allowed.
   void touch() const;
 

@@ -1,6 +1,8 @@
-# CPack runs this before it packs. It puts the libraries that libjitney needs beside it, under private names.
+# CPack runs this before it packs. It puts what Jitney's two libraries need beside them, under private names.
 file(GLOB library_folder ${CPACK_TEMPORARY_DIRECTORY}/lib*)
-file(REAL_PATH ${BUILD}/lib/libjitney.so FILES)
+file(REAL_PATH ${BUILD}/lib/libjitney.so full)
+file(REAL_PATH ${BUILD}/lib/libjitney_runtime.so light)
+set(FILES ${full} ${light})
 set(FOLDER ${BUILD}/archive/libraries)
 find_program(STRIP strip REQUIRED)
 find_program(PATCHELF patchelf REQUIRED)
@@ -8,8 +10,10 @@ include(${CMAKE_CURRENT_LIST_DIR}/CarryLibraries.cmake)
 
 file(GLOB carried ${FOLDER}/*.so*)
 # Otherwise file(COPY) may take the installed library for the same.
-cmake_path(GET FILES FILENAME installed)
-file(REMOVE ${library_folder}/${installed})
+foreach(library ${FILES})
+  cmake_path(GET library FILENAME installed)
+  file(REMOVE ${library_folder}/${installed})
+endforeach()
 file(COPY ${carried} DESTINATION ${library_folder})
 file(GLOB licenses ${FOLDER}/licenses)
 file(COPY ${licenses} DESTINATION ${CPACK_TEMPORARY_DIRECTORY}/share/doc/jitney)

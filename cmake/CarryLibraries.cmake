@@ -2,6 +2,26 @@
 # never takes them for the host's own TBB or Jitney, and all find each other through $ORIGIN.
 cmake_minimum_required(VERSION 3.25)
 
+function(run)
+  execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+set(packages libfmt-dev libprotozero-dev libtbb-dev libxxhash-dev nlohmann-json3-dev)
+if(LIGHT)
+  # The two libraries have one C API, and lie side by side.
+  set(relinked "")
+  foreach(source ${FILES})
+    cmake_path(GET source FILENAME name)
+    set(copy ${SCRATCH}/${name})
+    file(MAKE_DIRECTORY ${SCRATCH})
+    run(${PATCHELF} --replace-needed libjitney.so.0 libjitney_runtime.so.0 --output ${copy} ${source})
+    list(APPEND relinked ${copy})
+  endforeach()
+  set(FILES ${relinked})
+else()
+  list(APPEND packages llvm-22 libre2-dev libzstd-dev zlib1g-dev)
+endif()
+
 set(standard "^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+))\\.so")
 file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${FILES} RESOLVED_DEPENDENCIES_VAR libraries
      PRE_INCLUDE_REGEXES ${CARRY} PRE_EXCLUDE_REGEXES ${standard})
@@ -18,10 +38,6 @@ string(SUBSTRING ${suffix} 0 12 suffix)
 function(private_name library result)
   cmake_path(GET library STEM stem)
   set(${result} ${stem}-${suffix}.so PARENT_SCOPE)
-endfunction()
-
-function(run)
-  execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
 set(renames "")
@@ -51,7 +67,7 @@ foreach(source ${libraries} ${FILES})
 endforeach()
 
 # The terms of the code that travels along, whether linked in or beside.
-foreach(package llvm-22 libfmt-dev libprotozero-dev libre2-dev libtbb-dev libxxhash-dev libzstd-dev zlib1g-dev)
+foreach(package ${packages})
   if(EXISTS /usr/share/doc/${package}/copyright)
     string(REGEX REPLACE "-dev$" "" name ${package})
     configure_file(/usr/share/doc/${package}/copyright ${FOLDER}/licenses/${name}.txt COPYONLY)

@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(TBB 2021 REQUIRED)
 find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 # Debian's RE2 has no CMake package, and its static archive cannot go into a shared library.

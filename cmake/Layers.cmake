@@ -12,11 +12,16 @@ endfunction()
 
 jitney_layer(runtime fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 jitney_layer(cache jitney_runtime_layer)
+jitney_layer(bundle jitney_cache_layer)
 jitney_layer(kernels jitney_runtime_layer)
-jitney_layer(jit jitney_kernels_layer jitney_cache_layer)
+jitney_layer(jit jitney_kernels_layer jitney_bundle_layer)
 
 target_link_libraries(jitney_runtime_layer PRIVATE TBB::tbb)
 target_include_directories(jitney_cache_layer SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(jitney_bundle_layer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(jitney_bundle_layer PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/bundle/metadata.cpp PROPERTIES
+  COMPILE_DEFINITIONS JITNEY_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(jitney_jit_layer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RE2_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
 target_link_libraries(jitney_jit_layer PRIVATE ${RE2_LIBRARY} ${JITNEY_LLVM_LIBRARIES})
 
@@ -52,18 +57,32 @@ add_custom_command(
   VERBATIM)
 target_sources(jitney_jit_layer PRIVATE ${source_hash})
 
-add_library(jitney SHARED $<TARGET_OBJECTS:jitney_runtime_layer> $<TARGET_OBJECTS:jitney_cache_layer>
-                          $<TARGET_OBJECTS:jitney_kernels_layer> $<TARGET_OBJECTS:jitney_jit_layer>)
+# Both libraries are linked from the same objects. The light one stops below the compiler.
+function(jitney_library name)
+  add_library(${name} SHARED $<TARGET_OBJECTS:jitney_runtime_layer> $<TARGET_OBJECTS:jitney_cache_layer>
+                             $<TARGET_OBJECTS:jitney_bundle_layer> ${ARGN})
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${name} PRIVATE fmt::fmt TBB::tbb Threads::Threads ${CMAKE_DL_LIBS})
+  # A second LLVM with visible symbols aborts the host at load. Workers may outlive a dlclose, hence nodelete.
+  # runtime/immortal_statics.cpp explains the wrap.
+  target_link_options(${name} PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--gc-sections LINKER:--as-needed
+    LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                           LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endfunction()
+
+jitney_library(jitney $<TARGET_OBJECTS:jitney_kernels_layer> $<TARGET_OBJECTS:jitney_jit_layer>)
 add_library(jitney::jitney ALIAS jitney)
-target_compile_features(jitney PUBLIC cxx_std_20)
-target_include_directories(jitney PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(jitney PRIVATE fmt::fmt TBB::tbb Threads::Threads ${RE2_LIBRARY} ${JITNEY_LLVM_LIBRARIES})
-# A second LLVM with visible symbols aborts the host at load. Workers may outlive a dlclose, hence nodelete.
-# runtime/immortal_statics.cpp explains the wrap.
-target_link_options(jitney PRIVATE
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--gc-sections LINKER:--as-needed
-  LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit)
-set_target_properties(jitney PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                                        LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_libraries(jitney PRIVATE ${RE2_LIBRARY} ${JITNEY_LLVM_LIBRARIES})
 # Debian's LLVM brings megabytes of DWARF 5, on which Debian's Valgrind gives up.
 target_link_options(jitney PRIVATE $<$<CONFIG:Release>:LINKER:--strip-debug>)
+
+jitney_library(jitney_runtime ${PROJECT_SOURCE_DIR}/light/load.cpp ${PROJECT_SOURCE_DIR}/light/refusals.cpp)
+# A sanitizer's own symbols are the program's to define.
+if(NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  target_link_options(jitney_runtime PRIVATE LINKER:--no-undefined)
+endif()
+add_library(jitney::runtime ALIAS jitney_runtime)
+set_target_properties(jitney_runtime PROPERTIES EXPORT_NAME runtime)

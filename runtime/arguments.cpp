@@ -74,6 +74,16 @@ std::string declared_type(const TensorInfo& info) {
   return text + ']';
 }
 
+std::string describe_inputs(const Signature& signature, std::span<const std::optional<TensorType>> inputs) {
+  std::string text;
+  for (size_t input = 0; input < signature.inputs.size(); ++input) {
+    if (!inputs[input]) continue;
+    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", signature.inputs[input].name,
+                        to_string(*inputs[input]));
+  }
+  return text;
+}
+
 std::vector<std::string> names_of(std::span<const TensorInfo> infos) {
   std::vector<std::string> names;
   for (const TensorInfo& info : infos) names.push_back(info.name);

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "runtime/arguments.h"
 #include "runtime/arithmetic.h"
 #include "runtime/executor.h"
 #include "runtime/fail.h"
@@ -145,14 +146,7 @@ std::shared_ptr<const Plan> PlanCache::build(const PlanRequest& request, Purpose
 std::string PlanCache::describe(const PlanRequest& request) const {
   if (request.after)
     return fmt::format("what follows the reading of a value, {}", to_string(request.after->read));
-  const std::span<const std::optional<TensorType>> inputs = request.inputs;
-  std::string text;
-  for (size_t input = 0; input < source_->signature().inputs.size(); ++input) {
-    if (!inputs[input]) continue;
-    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", source_->signature().inputs[input].name,
-                        to_string(*inputs[input]));
-  }
-  return text;
+  return describe_inputs(source_->signature(), request.inputs);
 }
 
 }  // namespace jitney::runtime

@@ -8,6 +8,7 @@
 
 #include "runtime/arguments.h"
 #include "runtime/bound_call.h"
+#include "runtime/branches.h"
 #include "runtime/text.h"
 
 namespace jitney {
@@ -72,7 +73,37 @@ std::vector<AxisRange> parse_ranges(const Graph& graph, std::string_view text) {
   return ranges;
 }
 
-TensorType type_at(const TensorInfo& input, const std::map<std::string, int64_t>& sizes) {
+using AxisSizes = std::map<std::string, int64_t>;
+
+std::vector<AxisSizes> combinations(const Graph& graph, std::string_view ranges, int64_t limit) {
+  const std::vector<AxisRange> axes = parse_ranges(graph, ranges);
+  int64_t count = 1;
+  for (const AxisRange& axis : axes) {
+    if (__builtin_mul_overflow(count, axis.count(), &count) || count > limit) {
+      fail(ErrorCode::invalid_input,
+           "\"{}\" spans more than {} sets of shapes; use a step, or raise the limit", ranges, limit);
+    }
+  }
+  std::vector<AxisSizes> all(count);
+  for (int64_t index = 0; index < count; ++index) {
+    int64_t rest = index;
+    for (const AxisRange& axis : axes) {
+      all[index][axis.name] = axis.first + (rest % axis.count()) * axis.step;
+      rest /= axis.count();
+    }
+  }
+  return all;
+}
+
+TensorType resized(const TensorInfo& input, TensorType type, const AxisSizes& sizes) {
+  for (size_t axis = 0; input.axes && axis < std::min(input.axes->size(), type.shape.size()); ++axis) {
+    const auto size = sizes.find((*input.axes)[axis].name);
+    if (size != sizes.end() && (*input.axes)[axis].size < 0) type.shape[axis] = size->second;
+  }
+  return type;
+}
+
+TensorType type_at(const TensorInfo& input, const AxisSizes& sizes) {
   if (!input.dtype || !input.axes) {
     fail(ErrorCode::invalid_input, "input \"{}\" declares no type and axes; give an example of it instead",
          input.name);
@@ -109,14 +140,13 @@ void prepare_branches(GraphState& state, std::shared_ptr<const Plan> first,
   for (std::deque pending{std::move(first)}; !pending.empty(); pending.pop_front()) {
     const Plan& plan = *pending.front();
     runtime::WorkspacePool::Lease(state.workspaces())->reserve(plan, state.settings().device);
-    const bool branches = plan.exit && plan.exit->read.dtype == boolean && plan.exit->read.bytes() == 1;
+    const bool branches = plan.exit && runtime::reads_condition(*plan.exit);
     if (!branches || seen.size() == most_exits || !seen.insert(plan.exit->id).second) continue;
     for (const bool outcome : {true, false}) {
       try {
         pending.push_back(state.plan_after(*plan.exit, &outcome, errand));
       } catch (const Error& error) {
-        // A branch may be meant for other shapes. A call that does take it gets the error.
-        if (error.code() != ErrorCode::invalid_input) throw;
+        if (!runtime::is_fault_of_branch(error)) throw;
       }
     }
   }
@@ -149,24 +179,29 @@ InputTypes types_for(const Graph& graph, const Arguments<Shape>& shapes) {
 }
 
 std::vector<InputTypes> types_over(const Graph& graph, std::string_view ranges, int64_t limit) {
-  const std::vector<AxisRange> axes = parse_ranges(graph, ranges);
-  int64_t count = 1;
-  for (const AxisRange& axis : axes) {
-    if (__builtin_mul_overflow(count, axis.count(), &count) || count > limit) {
-      fail(ErrorCode::invalid_input,
-           "\"{}\" spans more than {} sets of shapes; use a step, or raise the limit", ranges, limit);
+  std::vector<InputTypes> calls;
+  for (const AxisSizes& sizes : combinations(graph, ranges, limit)) {
+    InputTypes& call = calls.emplace_back();
+    for (const TensorInfo& input : graph.inputs()) {
+      if (!input.has_default) call.add(input.name, type_at(input, sizes));
     }
   }
-  std::vector<InputTypes> calls(count);
-  for (int64_t call = 0; call < count; ++call) {
-    std::map<std::string, int64_t> sizes;
-    int64_t rest = call;
-    for (const AxisRange& axis : axes) {
-      sizes[axis.name] = axis.first + (rest % axis.count()) * axis.step;
-      rest /= axis.count();
-    }
-    for (const TensorInfo& input : graph.inputs()) {
-      if (!input.has_default) calls[call].add(input.name, type_at(input, sizes));
+  return calls;
+}
+
+std::vector<InputTypes> types_around(const Graph& graph, const InputTypes& call, std::string_view ranges,
+                                     int64_t limit) {
+  const runtime::Signature& signature = graph.state()->signature();
+  std::vector<runtime::ArgumentType> arguments;
+  for (const auto& [name, type] : call.list()) arguments.push_back({name, type});
+  const std::vector<int> positions = runtime::match_arguments(signature, arguments);
+  std::vector<InputTypes> calls;
+  for (const AxisSizes& sizes : combinations(graph, ranges, limit)) {
+    InputTypes& varied = calls.emplace_back();
+    for (size_t input = 0; input < positions.size(); ++input) {
+      if (positions[input] < 0) continue;
+      const TensorInfo& info = signature.inputs[input];
+      varied.add(info.name, resized(info, arguments[positions[input]].type, sizes));
     }
   }
   return calls;

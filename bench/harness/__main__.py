@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bindings, latency, memory, micro, serving, speed, targets
+from . import bindings, bundles, latency, memory, micro, serving, speed, targets
 from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
@@ -21,6 +21,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "streams": shipped.streams,
     "start": latency.start,
     "shapes": latency.shapes,
+    "bundles": bundles.bundles,
     "callers": serving.callers,
     "swap": serving.swap,
     "idle": serving.idle,
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         type=int,
         default=[2, 1],
-        help="only compare and shipped go past the first (default: 2 1)",
+        help="only compare, shipped and bundles go past the first (default: 2 1)",
     )
     add("--rounds", type=int, default=3, help="turns for each engine (default: %(default)s)")
     add("--seconds", type=float, default=0.4, help="the length of a turn (default: %(default)s)")

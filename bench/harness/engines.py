@@ -65,9 +65,17 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._exit.close()
 
-    def load(self, model: str, *, exact: bool = False, twin: bool = False, **options: Any) -> float:
+    def load(
+        self,
+        model: str,
+        *,
+        exact: bool = False,
+        twin: bool = False,
+        bundle: Path | None = None,
+        **options: Any,
+    ) -> float:
         """Returns the seconds that it took. Jitney also takes `targets`, and `tune_seconds`, which tunes."""
-        path = str(ensure_exported(model))
+        path = str(bundle or ensure_exported(model))
         return self._ask("load", model=model, path=path, exact=exact, twin=twin, **self._options, **options)[
             "seconds"
         ]

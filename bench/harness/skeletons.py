@@ -27,9 +27,13 @@ def strip(model: onnx.ModelProto) -> bytes:
     return lzma.compress(model.SerializeToString())
 
 
+def skeleton(name: str) -> onnx.ModelProto:
+    return onnx.load_from_string(lzma.decompress((FOLDER / f"{name}.onnx.xz").read_bytes()))
+
+
 def restore(name: str, folder: Path) -> Path:
     """Writes a model whose weights are nearly all zeros, in a sparse file, but differ from each other."""
-    model = onnx.load_from_string(lzma.decompress((FOLDER / f"{name}.onnx.xz").read_bytes()))
+    model = skeleton(name)
     with (folder / f"{name}.data").open("wb") as data:
         offset = 0
         for number, tensor in enumerate(filter(is_weight, model.graph.initializer), 1):

@@ -1,8 +1,7 @@
 // Loading, describing, preparing and running graphs.
-#include "handles.h"
-#include "jitney/derive.h"
+#include "calls.h"
+#include "jitney/bundle.h"
 #include "jitney/load.h"
-#include "jitney/prepare.h"
 
 using namespace jitney;
 using namespace jitney::c;
@@ -10,14 +9,6 @@ using namespace jitney::c;
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-RunOptions limits_of(const jitney_limits* limits) {
-  RunOptions options;
-  if (limits && limits->cancellation) options.cancellation = open(limits->cancellation);
-  if (limits && limits->deadline)
-    options.deadline = Clock::time_point(std::chrono::nanoseconds(limits->deadline));
-  return options;
-}
 
 RunOptions run_options_of(const jitney_run_options* given) {
   if (given == nullptr) return {};
@@ -52,6 +43,18 @@ jitney_declaration describe(const std::vector<TensorInfo>& infos, size_t index, 
   return result;
 }
 
+}  // namespace
+
+namespace jitney::c {
+
+RunOptions limits_of(const jitney_limits* limits) {
+  RunOptions options;
+  if (limits && limits->cancellation) options.cancellation = open(limits->cancellation);
+  if (limits && limits->deadline)
+    options.deadline = Clock::time_point(std::chrono::nanoseconds(limits->deadline));
+  return options;
+}
+
 InputTypes input_types(const Graph& graph, std::span<const jitney_input_type> inputs) {
   const auto name_of = [](const jitney_input_type& input) { return input.name ? input.name : ""; };
   InputTypes declared;
@@ -70,7 +73,11 @@ InputTypes input_types(const Graph& graph, std::span<const jitney_input_type> in
   return types;
 }
 
-}  // namespace
+std::vector<InputTypes> types_in(const Graph& graph, const char* ranges, int64_t most_plans) {
+  return types_over(graph, text_of(ranges, "ranges"), most_plans == 0 ? default_range_limit : most_plans);
+}
+
+}  // namespace jitney::c
 
 jitney_status jitney_load(const char* path, const jitney_options* options, jitney_graph** graph) {
   return give(graph, [&] { return load(std::filesystem::path(text_of(path, "path")), options_of(options)); });
@@ -83,19 +90,28 @@ jitney_status jitney_load_bytes(const void* bytes, size_t size, const jitney_opt
   });
 }
 
-jitney_status jitney_bind(const jitney_graph* source, const jitney_tensor_list* constants,
-                          jitney_graph** graph) {
-  return give(graph, [&] { return jitney::bind(open(source), open(constants).inputs()); });
+jitney_status jitney_load_graph(const char* path, const char* name, const jitney_options* options,
+                                jitney_graph** graph) {
+  return give(graph, [&] {
+    return load_graph(std::filesystem::path(text_of(path, "path")), name ? name : "", options_of(options));
+  });
 }
 
-jitney_status jitney_with_outputs(const jitney_graph* source, const char* const* names, size_t count,
-                                  jitney_graph** graph) {
-  return give(graph, [&] { return with_outputs(open(source), texts_of(names, count, "names")); });
+jitney_status jitney_load_graph_bytes(const void* bytes, size_t size, const char* name,
+                                      const jitney_options* options, jitney_graph** graph) {
+  return give(graph, [&] {
+    return load_graph(array_of(static_cast<const std::byte*>(bytes), size, "bytes"), name ? name : "",
+                      options_of(options));
+  });
 }
 
-jitney_status jitney_cut_out(const jitney_graph* source, const char* first, const char* last,
-                             jitney_graph** graph) {
-  return give(graph, [&] { return cut_out(open(source), text_of(first, "first"), text_of(last, "last")); });
+jitney_status jitney_load_linked(const jitney_linked_bundle* bundle, const void* weights, size_t size,
+                                 const char* name, const jitney_options* options, jitney_graph** graph) {
+  return give(graph, [&] {
+    return load_linked(required(bundle, "bundle"),
+                       array_of(static_cast<const std::byte*>(weights), size, "weights"), name ? name : "",
+                       options_of(options));
+  });
 }
 
 jitney_status jitney_graph_input_count(const jitney_graph* graph, size_t* count) {
@@ -171,8 +187,6 @@ jitney_status jitney_prepare_types(const jitney_graph* graph, const jitney_input
 jitney_status jitney_prepare_ranges(const jitney_graph* graph, const char* ranges, int64_t most_plans,
                                     int32_t threads, const jitney_limits* limits) {
   return guarded([&] {
-    const int64_t limit = most_plans == 0 ? default_range_limit : most_plans;
-    prepare_all(open(graph), types_over(open(graph), text_of(ranges, "ranges"), limit),
-                {threads, limits_of(limits)});
+    prepare_all(open(graph), types_in(open(graph), ranges, most_plans), {threads, limits_of(limits)});
   });
 }

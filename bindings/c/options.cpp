@@ -1,7 +1,6 @@
 // Options by name.
 #include <charconv>
 
-#include "jitney/trace.h"
 #include "table.h"
 
 using namespace jitney;
@@ -126,14 +125,6 @@ jitney_status jitney_option_fields(jitney_table** table) {
                 {"kind", field.kind},
                 {"choices", Texts(field.choices.begin(), field.choices.end())}});
     }
-    return rows;
-  });
-}
-
-jitney_status jitney_pass_names(jitney_table** table) {
-  return give(table, [] {
-    Table rows;
-    for (const std::string& name : pass_names()) rows.add({{"name", name}});
     return rows;
   });
 }

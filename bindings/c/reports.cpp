@@ -1,4 +1,5 @@
 // What comes back as a table: metadata, statistics, profiles and the state of the disk cache.
+#include "jitney/bundle.h"
 #include "jitney/cache.h"
 #include "jitney/profile.h"
 #include "table.h"
@@ -124,11 +125,11 @@ jitney_status jitney_profile(const jitney_graph* graph, const jitney_tensor_list
   });
 }
 
-jitney_status jitney_measure_peaks(const jitney_options* options, jitney_table** table) {
+jitney_status jitney_bundle_graphs(const char* path, jitney_table** table) {
   return give(table, [&] {
-    const MachinePeaks peaks = measure_peaks(options_of(options));
-    return Table(
-        {{"flops_per_second", peaks.flops_per_second}, {"bytes_per_second", peaks.bytes_per_second}});
+    Table rows;
+    for (const std::string& name : bundle_graphs(text_of(path, "path"))) rows.add({{"name", name}});
+    return rows;
   });
 }
 

@@ -8,7 +8,7 @@ target_include_directories(jitney_tools INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(jitney_tools SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(jitney_tools PUBLIC jitney::testing jitney::jitney fmt::fmt Threads::Threads)
 
-add_executable(jitney_cli bench.cpp check.cpp compare.cpp inspect.cpp main.cpp model.cpp model_nodes.cpp
+add_executable(jitney_cli bench.cpp check.cpp compare.cpp export.cpp inspect.cpp main.cpp model.cpp model_nodes.cpp
                           picture.cpp print_json.cpp print_text.cpp run.cpp systems.cpp translate.cpp warm.cpp
                           worker.cpp)
 target_include_directories(jitney_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -9,6 +9,7 @@
 
 #include "jitney/cache.h"
 #include "jitney/error.h"
+#include "jitney/export.h"
 #include "jitney/inspect.h"
 #include "jitney/prepare.h"
 #include "jitney/profile.h"
@@ -22,6 +23,8 @@ namespace jitney::cli {
 /// A model and what to feed it.
 struct ModelRequest {
   std::string model;
+  /// For a bundle that has several.
+  std::string graph;
   std::vector<std::string> input_files;
   std::vector<std::string> shapes;
   /// Inputs to fix, as NAME=FILE, and the values to give instead of the model's outputs.
@@ -145,6 +148,31 @@ struct WarmReport {
 
 WarmReport warm_cache(const WarmRequest& request, const Options& options);
 
+struct ExportRequest : ModelRequest {
+  /// In place of `model`: each is PATH or NAME=PATH.
+  std::vector<std::string> models;
+  std::vector<std::string> ranges;
+  int64_t range_limit = default_range_limit;
+  std::string destination;
+  /// Its targets come from the Options.
+  ExportOptions options;
+};
+
+struct ExportedModel {
+  std::string name;
+  /// Its sets of shapes: how many, and both ends of their list.
+  int64_t shape_count = 0;
+  std::vector<TensorReport> first = {};
+  std::vector<TensorReport> last = {};
+};
+
+struct ExportReport {
+  std::string bundle;
+  std::vector<ExportedModel> graphs = {};
+};
+
+ExportReport export_models(const ExportRequest& request, Options options);
+
 struct TranslateRequest : ModelRequest {
   std::string target;
   std::string output_folder;
@@ -218,8 +246,9 @@ struct RemovalReport {
   CacheUsage freed;
 };
 
-using Report = std::variant<InspectReport, RunReport, CheckReport, BenchReport, WarmReport, TranslateReport,
-                            CompareReport, CacheStats, ListReport, VerifyReport, RemovalReport>;
+using Report =
+    std::variant<InspectReport, RunReport, CheckReport, BenchReport, WarmReport, ExportReport,
+                 TranslateReport, CompareReport, CacheStats, ListReport, VerifyReport, RemovalReport>;
 
 void print_text(const Report& report);
 void print_text(const CaseReport& report);

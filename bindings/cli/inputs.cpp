@@ -14,17 +14,6 @@ namespace {
 
 using AxisSizes = std::map<std::string, int64_t>;
 
-const TensorInfo* find_input(Declarations declared, std::string_view name) {
-  const auto found = std::ranges::find(declared, name, &TensorInfo::name);
-  return found == declared.end() ? nullptr : &*found;
-}
-
-bool has_axis(Declarations declared, std::string_view name) {
-  return !name.empty() && std::ranges::any_of(declared, [&](const TensorInfo& input) {
-    return input.axes && std::ranges::count(*input.axes, name, &Axis::name) > 0;
-  });
-}
-
 /// Reads "1x128". The empty text is a scalar's shape.
 Shape parse_sizes(std::string_view text) {
   Shape shape;
@@ -61,6 +50,17 @@ std::string input_names(Declarations declared) {
 }
 
 }  // namespace
+
+const TensorInfo* find_input(Declarations declared, std::string_view name) {
+  const auto found = std::ranges::find(declared, name, &TensorInfo::name);
+  return found == declared.end() ? nullptr : &*found;
+}
+
+bool has_axis(Declarations declared, std::string_view name) {
+  return !name.empty() && std::ranges::any_of(declared, [&](const TensorInfo& input) {
+    return input.axes && std::ranges::count(*input.axes, name, &Axis::name) > 0;
+  });
+}
 
 Inputs read_inputs(Declarations declared, const std::vector<std::string>& files) {
   Inputs inputs;

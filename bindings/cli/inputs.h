@@ -10,6 +10,10 @@ namespace jitney::cli {
 
 using Declarations = std::span<const TensorInfo>;
 
+/// Null if there is none of that name.
+const TensorInfo* find_input(Declarations declared, std::string_view name);
+bool has_axis(Declarations declared, std::string_view name);
+
 /// Reads each NAME=FILE. A FILE alone goes by the name inside it, if the graph has that, or by position.
 Inputs read_inputs(Declarations declared, const std::vector<std::string>& files);
 

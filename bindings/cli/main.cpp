@@ -64,6 +64,7 @@ class Program {
     add_run();
     add_check();
     add_bench();
+    add_export();
     add_translate();
     add_compare();
     add_cache();
@@ -181,7 +182,12 @@ class Program {
   }
 
   static void add_model(CLI::App& command, ModelRequest& request) {
-    command.add_option("model", request.model, "An ONNX file")->required();
+    command.add_option("model", request.model, "An ONNX file or, to run or time, a bundle")->required();
+    command.add_option("--graph", request.graph, "One of a bundle's graphs")->type_name("NAME");
+    add_derivations(command, request);
+  }
+
+  static void add_derivations(CLI::App& command, ModelRequest& request) {
     add_list(command, "--bind", request.bound_files, "NAME=FILE", "Fix an input to a constant");
     add_list(command, "--select", request.selected, "NAME",
              "Give this value as an output, instead of the model's");
@@ -265,6 +271,40 @@ class Program {
     command.add_option(first_call_option, first_call_cache_)->group("");
   }
 
+  void add_export() {
+    CLI::App& command =
+        add_command(app_, "export", "Compile models into a bundle that runs without the compiler",
+                    [this] { return export_models(export_, options_); });
+    command.add_option("models", export_.models, "ONNX files, each as PATH or NAME=PATH")->required();
+    command.add_option("-o,--output", export_.destination, "The bundle to write")
+        ->type_name("DIR|FILE.tar")
+        ->required();
+    add_inputs(command, export_);
+    add_list(command, "--dim", export_.ranges, "AXIS=RANGE",
+             "Sizes of a named axis, such as seq=1..512 or seq=16..512:16")
+        .delimiter(',');
+    command
+        .add_option("--range-limit", export_.range_limit, "The most sets of shapes that the ranges may span")
+        ->capture_default_str();
+    ExportOptions& bundle = export_.options;
+    command.add_option("--name", bundle.name, "The C identifier of its header and libraries");
+    command.add_option("--thread-counts", bundle.thread_counts, "The numbers of threads to fit plans to")
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->capture_default_str();
+    command
+        .add_option("--l2-sizes", bundle.l2_sizes,
+                    "The sizes of the L2 cache to fit plans to, such as 512K,1M")
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->transform(CLI::AsSizeValue(false))
+        ->capture_default_str();
+    command.add_option("--linker", bundle.linker, "Instead of ld.lld or ld")->type_name("PROGRAM");
+    add_derivations(command, export_);
+    add_compiler_options(command);
+    command.get_option("--targets")->description("Alternatives, such as cpu:x86-64-v3,cpu:neon,cuda:sm_90");
+  }
+
   void add_translate() {
     CLI::App& command =
         add_command(app_, "translate", "Write a model as source and weights for another framework",
@@ -336,6 +376,7 @@ class Program {
   RunRequest run_;
   CheckRequest check_;
   BenchRequest bench_;
+  ExportRequest export_;
   TranslateRequest translate_;
   CompareRequest compare_;
   WarmRequest warm_;

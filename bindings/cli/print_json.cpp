@@ -150,6 +150,17 @@ Json describe(const BenchReport& report) {
   return json;
 }
 
+Json describe(const ExportReport& report) {
+  Json graphs = Json::array();
+  for (const ExportedModel& model : report.graphs) {
+    graphs.push_back({{"name", model.name},
+                      {"shape_count", model.shape_count},
+                      {"first", describe(model.first)},
+                      {"last", describe(model.last)}});
+  }
+  return {{"bundle", report.bundle}, {"graphs", graphs}};
+}
+
 Json describe(const TranslateReport& report) {
   return {{"inputs", describe(report.inputs)}, {"files", report.files}};
 }

@@ -193,6 +193,19 @@ void print(const BenchReport& report) {
   if (report.peaks) print_profile(report.steps, *report.peaks);
 }
 
+void print(const ExportReport& report) {
+  for (const ExportedModel& model : report.graphs) {
+    const bool has_range = model.shape_count > 1;
+    fmt::print("{}:{}\n", model.name,
+               has_range ? fmt::format(" {} sets of shapes, from", model.shape_count) : "");
+    print_tensors(model.first);
+    if (!has_range) continue;
+    fmt::print("to\n");
+    print_tensors(model.last);
+  }
+  fmt::print("wrote {}\n", report.bundle);
+}
+
 void print(const TranslateReport& report) {
   print_tensors(report.inputs);
   for (const std::string& file : report.files) fmt::print("wrote {}\n", file);

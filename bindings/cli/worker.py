@@ -38,7 +38,9 @@ class Job:
         self.folder = Path(__file__).with_name(name)
         self.model = self.texts("model")[0]
         self.outputs = self.texts("outputs")
-        arrays = {name: np.load(self.folder / f"input_{n}.npy") for n, name in enumerate(self.texts("inputs"))}
+        arrays = {
+            name: np.load(self.folder / f"input_{n}.npy") for n, name in enumerate(self.texts("inputs"))
+        }
         self.inputs = {name: x.astype(object) if x.dtype.kind == "U" else x for name, x in arrays.items()}
 
     def texts(self, name: str) -> list[str]:

@@ -2,7 +2,6 @@ include(UseJava)
 set(CMAKE_JAVA_COMPILE_FLAGS ${JITNEY_JAVA_FLAGS})
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 set(platform linux-${CMAKE_SYSTEM_PROCESSOR})
-set(jar ${PROJECT_BINARY_DIR}/jitney.jar)
 
 add_executable(jitney_write_java_ops write_ops.cpp)
 target_link_libraries(jitney_write_java_ops PRIVATE jitney::jitney fmt::fmt)
@@ -29,20 +28,35 @@ target_link_libraries(jitney_jni PRIVATE jitney::jitney jitney_jni_headers JNI::
 target_link_options(jitney_jni PRIVATE LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
 
-set(native ${here}/resources/dev/jitney/native/${platform})
-jitney_self_contained(jitney_jar_libraries FOLDER ${native} TARGETS jitney_jni CARRY "${JITNEY_CARRY}")
-configure_file(pom.xml.in ${PROJECT_BINARY_DIR}/jitney.pom @ONLY)
-configure_file(pom.xml.in resources/META-INF/maven/dev.jitney/jitney/pom.xml @ONLY)
-configure_file(${PROJECT_SOURCE_DIR}/LICENSE resources/META-INF/LICENSE COPYONLY)
-add_custom_command(
-  OUTPUT ${jar}
-  COMMAND ${CMAKE_COMMAND} -E copy ${classes} partial.jar
-  COMMAND ${Java_JAR_EXECUTABLE} --update --file partial.jar --module-version ${PROJECT_VERSION} -C resources .
-  COMMAND ${CMAKE_COMMAND} -E rename partial.jar ${jar}
-  DEPENDS jitney_classes ${classes} jitney_jar_libraries ${native}/contents.txt
-  COMMENT "Packing jitney.jar")
-add_custom_target(jitney_jar ALL DEPENDS ${jar})
-install(FILES ${jar} DESTINATION ${CMAKE_INSTALL_DATADIR}/java)
+# The same classes and bridge over either library. Further arguments go to jitney_self_contained.
+function(add_jitney_jar target artifact description)
+  set(jar ${PROJECT_BINARY_DIR}/${artifact}.jar)
+  set(resources ${here}/${artifact}_resources)
+  set(native ${resources}/dev/jitney/native/${platform})
+  jitney_self_contained(${target}_libraries FOLDER ${native} TARGETS jitney_jni CARRY "${JITNEY_CARRY}" ${ARGN})
+  configure_file(pom.xml.in ${PROJECT_BINARY_DIR}/${artifact}.pom @ONLY)
+  configure_file(pom.xml.in ${resources}/META-INF/maven/dev.jitney/${artifact}/pom.xml @ONLY)
+  configure_file(${PROJECT_SOURCE_DIR}/LICENSE ${resources}/META-INF/LICENSE COPYONLY)
+  add_custom_command(
+    OUTPUT ${jar}
+    COMMAND ${CMAKE_COMMAND} -E copy ${classes} ${artifact}.partial.jar
+    COMMAND ${Java_JAR_EXECUTABLE} --update --file ${artifact}.partial.jar --module-version ${PROJECT_VERSION}
+            -C ${resources} .
+    COMMAND ${CMAKE_COMMAND} -E rename ${artifact}.partial.jar ${jar}
+    DEPENDS jitney_classes ${classes} ${target}_libraries ${native}/contents.txt
+    COMMENT "Packing ${artifact}.jar")
+  add_custom_target(${target} ALL DEPENDS ${jar})
+  install(FILES ${jar} DESTINATION ${CMAKE_INSTALL_DATADIR}/java)
+
+  # Only on request: cmake --install build --component maven --prefix ~/.m2/repository
+  foreach(file ${artifact}.jar ${artifact}.pom jitney-sources.jar jitney-javadoc.jar)
+    string(REGEX MATCH "(-sources|-javadoc)?\\.[a-z]+$" ending ${file})
+    install(FILES ${PROJECT_BINARY_DIR}/${file} RENAME ${artifact}-${PROJECT_VERSION}${ending}
+            DESTINATION dev/jitney/${artifact}/${PROJECT_VERSION} COMPONENT maven EXCLUDE_FROM_ALL)
+  endforeach()
+endfunction()
+add_jitney_jar(jitney_jar jitney "A JIT runtime for ONNX models and traced functions")
+add_jitney_jar(jitney_light_jar jitney-runtime "Runs Jitney's bundles without its compiler" LIGHT)
 
 set(sources_jar ${PROJECT_BINARY_DIR}/jitney-sources.jar)
 set(javadoc_jar ${PROJECT_BINARY_DIR}/jitney-javadoc.jar)
@@ -57,9 +71,3 @@ add_custom_command(
   DEPENDS jitney_classes ${sources} ${ops}
   COMMENT "Packing the sources and Javadoc")
 add_custom_target(jitney_java_docs ALL DEPENDS ${sources_jar} ${javadoc_jar})
-
-# Only on request: cmake --install build --component maven --prefix ~/.m2/repository
-foreach(ending .jar .pom -sources.jar -javadoc.jar)
-  install(FILES ${PROJECT_BINARY_DIR}/jitney${ending} RENAME jitney-${PROJECT_VERSION}${ending}
-          DESTINATION dev/jitney/jitney/${PROJECT_VERSION} COMPONENT maven EXCLUDE_FROM_ALL)
-endforeach()

@@ -8,6 +8,8 @@ if(PROJECT_IS_TOP_LEVEL)
   add_library(jitney SHARED IMPORTED)
   set_target_properties(jitney PROPERTIES IMPORTED_LOCATION ${JITNEY_BUILD_DIR}/lib/libjitney.so
                                           INTERFACE_INCLUDE_DIRECTORIES ${root}/include)
+  add_library(jitney_runtime SHARED IMPORTED)
+  set_target_properties(jitney_runtime PROPERTIES IMPORTED_LOCATION ${JITNEY_BUILD_DIR}/lib/libjitney_runtime.so)
   add_executable(jitney_cli IMPORTED)
   set_target_properties(jitney_cli PROPERTIES IMPORTED_LOCATION ${JITNEY_BUILD_DIR}/bin/jitney)
 endif()
@@ -27,3 +29,9 @@ set(native ${PROJECT_BINARY_DIR}/native)
 jitney_self_contained(wheel_libraries FOLDER ${native} TARGETS _core jitney_cli CARRY "${JITNEY_CARRY}")
 install(DIRECTORY ${native}/ DESTINATION jitney USE_SOURCE_PERMISSIONS COMPONENT wheel
         PATTERN contents.txt EXCLUDE)
+
+set(light ${PROJECT_BINARY_DIR}/light)
+jitney_self_contained(light_wheel_libraries LIGHT FOLDER ${light} TARGETS _core CARRY "${JITNEY_CARRY}")
+install(DIRECTORY ${light}/ DESTINATION jitney USE_SOURCE_PERMISSIONS COMPONENT light_wheel EXCLUDE_FROM_ALL
+        PATTERN contents.txt EXCLUDE)
+install(FILES ${CMAKE_CURRENT_SOURCE_DIR}/../../LICENSE DESTINATION jitney/licenses COMPONENT light_wheel EXCLUDE_FROM_ALL)

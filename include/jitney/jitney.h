@@ -1,9 +1,11 @@
 #pragma once
 
+#include "jitney/bundle.h"
 #include "jitney/cache.h"
 #include "jitney/custom.h"
 #include "jitney/derive.h"
 #include "jitney/error.h"
+#include "jitney/export.h"
 #include "jitney/graph.h"
 #include "jitney/inspect.h"
 #include "jitney/load.h"

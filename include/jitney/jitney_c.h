@@ -2,7 +2,7 @@
  *
  * A function that can fail returns a status, and then leaves its results untouched. Text is UTF-8. A pointer
  * that a handle gives out lasts as long as that handle. Any number of threads may use one handle at once,
- * unless one of them changes it. */
+ * unless one of them changes it. In the light runtime, what needs the compiler is JITNEY_UNSUPPORTED. */
 #ifndef JITNEY_JITNEY_C_H
 #define JITNEY_JITNEY_C_H
 
@@ -56,6 +56,7 @@ JITNEY_API void* jitney_take_cause(jitney_release_fn release);
 /* ---- Handles ---- */
 
 typedef struct jitney_cancellation jitney_cancellation;
+typedef struct jitney_export jitney_export;
 typedef struct jitney_graph jitney_graph;
 typedef struct jitney_options jitney_options;
 typedef struct jitney_table jitney_table;
@@ -334,6 +335,38 @@ JITNEY_API jitney_status jitney_profile(const jitney_graph* graph, const jitney_
                                         int32_t runs, jitney_table** table);
 /* One row: flops_per_second, bytes_per_second. */
 JITNEY_API jitney_status jitney_measure_peaks(const jitney_options* options, jitney_table** table);
+
+/* ---- Bundles. jitney_load and jitney_load_bytes open one that holds a single graph. ---- */
+
+/* What a bundle's static library defines. */
+struct jitney_linked_bundle;
+
+/* A row for each graph: name. */
+JITNEY_API jitney_status jitney_bundle_graphs(const char* path, jitney_table** table);
+/* A null or empty `name` stands for the only graph. */
+JITNEY_API jitney_status jitney_load_graph(const char* path, const char* name, const jitney_options* options,
+                                           jitney_graph** graph);
+JITNEY_API jitney_status jitney_load_graph_bytes(const void* bytes, size_t size, const char* name,
+                                                 const jitney_options* options, jitney_graph** graph);
+/* The weights lie at a multiple of 64 bytes, and outlive the graph. */
+JITNEY_API jitney_status jitney_load_linked(const struct jitney_linked_bundle* bundle, const void* weights,
+                                            size_t size, const char* name, const jitney_options* options,
+                                            jitney_graph** graph);
+
+/* Collects what a bundle is to hold. */
+JITNEY_API jitney_status jitney_export_create(jitney_export** bundle);
+/* These add a graph under a name, or more calls to one that is there: one call, or all over some ranges. */
+JITNEY_API jitney_status jitney_export_add_types(jitney_export* bundle, const char* name,
+                                                 const jitney_graph* graph, const jitney_input_type* inputs,
+                                                 size_t count);
+JITNEY_API jitney_status jitney_export_add_ranges(jitney_export* bundle, const char* name,
+                                                  const jitney_graph* graph, const char* ranges,
+                                                  int64_t most_plans);
+/* Sets a field of jitney::ExportOptions: "targets", "name", "thread_counts", "l2_sizes" or "linker". */
+JITNEY_API jitney_status jitney_export_set_list(jitney_export* bundle, const char* name,
+                                                const char* const* texts, size_t count);
+JITNEY_API jitney_status jitney_export_write(const jitney_export* bundle, const char* destination,
+                                             const jitney_limits* limits);
 
 /* ---- The disk cache ---- */
 

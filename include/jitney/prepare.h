@@ -26,6 +26,10 @@ inline constexpr int64_t default_range_limit = 4096;
 JITNEY_API std::vector<InputTypes> types_over(const Graph& graph, std::string_view ranges,
                                               int64_t limit = default_range_limit);
 
+/// The same, starting from one call: only the axes that the ranges name change, in all inputs that have them.
+JITNEY_API std::vector<InputTypes> types_around(const Graph& graph, const InputTypes& call,
+                                                std::string_view ranges, int64_t limit = default_range_limit);
+
 struct PrepareOptions {
   /// The most threads that compile and pack. 0: the graph's `threads`, or one in the background.
   int threads = 0;

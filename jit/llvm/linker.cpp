@@ -12,6 +12,7 @@
 #include <fstream>
 #include <mutex>
 
+#include "jit/llvm/checked.h"
 #include "runtime/arithmetic.h"
 #include "runtime/counters.h"
 #include "runtime/fail.h"
@@ -25,16 +26,6 @@ namespace jitlink = llvm::jitlink;
 
 // Kernels are cut from slabs of address space: one mapping each would exhaust the process's count of them.
 constexpr size_t slab_bytes = 16 * mib;
-
-void check(llvm::Error error) {
-  if (error) fail(ErrorCode::internal, "could not link a kernel: {}", llvm::toString(std::move(error)));
-}
-
-template <class T>
-T checked(llvm::Expected<T> result) {
-  check(result.takeError());
-  return std::move(*result);
-}
 
 /// Gives a kernel's constants the protection of its code, so that both share pages and neighbouring kernels
 /// share a mapping.

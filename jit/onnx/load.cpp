@@ -1,8 +1,10 @@
 #include "jitney/load.h"
 
+#include "bundle/load.h"
 #include "jit/onnx/node_range.h"
 #include "jit/onnx/resolve.h"
 #include "jit/onnx/survey.h"
+#include "jitney/bundle.h"
 #include "jitney/inspect.h"
 #include "runtime/fail.h"
 
@@ -60,6 +62,7 @@ ModelSurvey survey_model(const File&, std::string_view content, const std::share
 }  // namespace onnx
 
 Graph load(const std::filesystem::path& path, const Options& options) {
+  if (bundle::is_bundle(path)) return load_graph(path, {}, options);
   runtime::Settings settings = runtime::Settings::resolve(options);
   return onnx::read_file(
       path, [&](const onnx::File& file, std::string_view content, std::shared_ptr<const char> mapping) {
@@ -67,9 +70,15 @@ Graph load(const std::filesystem::path& path, const Options& options) {
       });
 }
 
-ModelSurvey survey(const std::filesystem::path& model) { return onnx::read_file(model, onnx::survey_model); }
+ModelSurvey survey(const std::filesystem::path& model) {
+  if (bundle::is_bundle(model))
+    fail(ErrorCode::unsupported, "{} is a bundle, which its own metadata.json and graphs/ describe",
+         model.string());
+  return onnx::read_file(model, onnx::survey_model);
+}
 
 Graph load(std::span<const std::byte> bytes, const Options& options) {
+  if (bundle::is_bundle(bytes)) return load_graph(bytes, {}, options);
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return onnx::load_model(content, nullptr, nullptr, runtime::Settings::resolve(options));
 }

@@ -1,4 +1,4 @@
-// Takes MiniLM's path, and the first number that it should give for "hello".
+// Takes the path of MiniLM or of its bundle, and the first number that it should give for "hello".
 #include <jitney/jitney.h>
 
 #include <cmath>
@@ -15,6 +15,9 @@ int main(int count, char** arguments) {
   std::cout << "MiniLM from C++: " << first << '\n';
   if (!(std::abs(first - std::stof(arguments[2])) < 1e-4)) return 1;
 
+#ifdef WITHOUT_COMPILER
+  return 0;
+#else
   const jt::Graph graph = jt::graph([](jt::Value x) { return jt::sum(x * x); });
   const float result = jt::run(graph, {jt::Tensor::of({3.0F, 4.0F}, {2})})[0].data<float>()[0];
   std::cout << "3 * 3 + 4 * 4 = " << result << '\n';
@@ -25,4 +28,5 @@ int main(int count, char** arguments) {
     return result == 25 ? 0 : 1;
   }
   return 1;
+#endif
 }

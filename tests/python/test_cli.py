@@ -160,3 +160,28 @@ def test_bench_reports_every_figure(model, tmp_path):
     assert any("project" in source for source in report["steps"][0]["sources"])
     events = json.loads(trace.read_text())["traceEvents"]
     assert [event["name"] for event in events] == [step["kernel"] for step in report["steps"]]
+
+
+def test_export_writes_a_bundle_that_run_and_bench_take(tmp_path):
+    first, second = Classifier(tmp_path / "first.onnx"), Classifier(tmp_path / "second.onnx", 1)
+    bundle = tmp_path / "both.tar"
+    report = jitney_json("export", first.path, f"other={second.path}", "--dim", "batch=3..5", "-o", bundle)
+    assert [(graph["name"], graph["shape_count"]) for graph in report["graphs"]] == [
+        ("first", 3),
+        ("other", 3),
+    ]
+    expected, _ = second.run()
+    second.path = bundle
+    actual, stats = second.run("--graph", "other")
+    assert (actual, stats["kernels_compiled"]) == (expected, 0)
+    jitney("bench", bundle, "--graph", "first", "--shape", "batch=4", "--seconds", 0, "--profile")
+    assert (
+        "no plan for (x: f32[6,8])"
+        in jitney("run", bundle, "--graph", "first", "--shape", "x=6x8", status=5).stderr
+    )
+    assert "is a bundle" in jitney("inspect", bundle, status=4).stderr
+
+    shapes = ["--shape", "x=2x8", "--shape", "x=9x8", "--thread-counts", "1,2", "--l2-sizes", "512K"]
+    assert "2 sets of shapes" in jitney("export", first.path, *shapes, "-o", tmp_path / "folder").stdout
+    jitney("run", tmp_path / "folder", "--shape", "batch=9")
+    assert "unknown axis" in jitney("export", first.path, "--dim", "rows=1..2", "-o", bundle, status=2).stderr

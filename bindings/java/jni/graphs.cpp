@@ -1,7 +1,24 @@
-// Options, and making, preparing and running graphs.
+// Options, and making, preparing, running and exporting graphs.
 #include "bridge.h"
 
 using namespace jitney::java;
+
+namespace {
+
+/// The shapes of a call's inputs, with the element types that the model declares.
+struct InputTypes {
+  InputTypes(JNIEnv* env, jbyteArray names, jobjectArray shapes) : texts(env, names) {
+    for (jsize i = 0; i < env->GetArrayLength(shapes); ++i) sizes.push_back(item_of<int64_t>(env, shapes, i));
+    for (const Longs& shape : sizes)
+      types.push_back({texts[types.size()], JITNEY_UNDECLARED, shape.data(), shape.size()});
+  }
+
+  Texts texts;
+  std::vector<Longs> sizes;
+  std::vector<jitney_input_type> types;
+};
+
+}  // namespace
 
 JITNEY_NATIVE(jbyteArray, version) {
   return entry(env, [&] { return new_bytes(env, jitney_version()); });
@@ -45,6 +62,21 @@ JITNEY_NATIVE(jlong, loadBytes, jbyteArray model, jlong options) {
   return entry(env, [&] {
     const Bytes bytes(env, model);
     return give<jitney_graph>(env, jitney_load_bytes, bytes.data(), bytes.size(), Address{options});
+  });
+}
+
+JITNEY_NATIVE(jlong, loadGraph, jbyteArray path, jbyteArray name, jlong options) {
+  return entry(env, [&] {
+    return give<jitney_graph>(env, jitney_load_graph, Bytes(env, path).data(), Bytes(env, name).data(),
+                              Address{options});
+  });
+}
+
+JITNEY_NATIVE(jlong, loadGraphBytes, jbyteArray bundle, jbyteArray name, jlong options) {
+  return entry(env, [&] {
+    const Bytes bytes(env, bundle);
+    return give<jitney_graph>(env, jitney_load_graph_bytes, bytes.data(), bytes.size(),
+                              Bytes(env, name).data(), Address{options});
   });
 }
 
@@ -119,15 +151,10 @@ JITNEY_NATIVE(void, prepare, jlong graph, jbyteArray names, jlongArray examples,
 JITNEY_NATIVE(void, prepareShapes, jlong graph, jbyteArray names, jobjectArray shapes, jint threads,
               jlong cancellation, jlong deadline) {
   entry(env, [&] {
-    const Texts texts(env, names);
-    std::vector<Longs> sizes;
-    for (jsize i = 0; i < env->GetArrayLength(shapes); ++i) sizes.push_back(item_of<int64_t>(env, shapes, i));
-    std::vector<jitney_input_type> types;
-    for (const Longs& shape : sizes) {
-      types.push_back({texts[types.size()], JITNEY_UNDECLARED, shape.data(), shape.size()});
-    }
+    const InputTypes inputs(env, names, shapes);
     const jitney_limits limits{Address{cancellation}, deadline};
-    check(env, jitney_prepare_types(Address{graph}, types.data(), types.size(), threads, &limits));
+    check(env,
+          jitney_prepare_types(Address{graph}, inputs.types.data(), inputs.types.size(), threads, &limits));
   });
 }
 
@@ -137,5 +164,43 @@ JITNEY_NATIVE(void, prepareRanges, jlong graph, jbyteArray ranges, jlong most_pl
     const jitney_limits limits{Address{cancellation}, deadline};
     check(env,
           jitney_prepare_ranges(Address{graph}, Bytes(env, ranges).data(), most_plans, threads, &limits));
+  });
+}
+
+JITNEY_NATIVE(jlong, export) {
+  return entry(env, [&] { return give<jitney_export>(env, jitney_export_create); });
+}
+
+JITNEY_NATIVE(void, exportTypes, jlong bundle, jbyteArray name, jlong graph, jbyteArray names,
+              jlongArray dtypes, jobjectArray shapes) {
+  entry(env, [&] {
+    InputTypes inputs(env, names, shapes);
+    const Longs codes(env, dtypes);
+    for (size_t i = 0; i < std::min(codes.size(), inputs.types.size()); ++i)
+      inputs.types[i].dtype = static_cast<jitney_dtype>(codes.data()[i]);
+    check(env, jitney_export_add_types(Address{bundle}, Bytes(env, name).data(), Address{graph},
+                                       inputs.types.data(), inputs.types.size()));
+  });
+}
+
+JITNEY_NATIVE(void, exportRanges, jlong bundle, jbyteArray name, jlong graph, jbyteArray ranges,
+              jlong most_plans) {
+  entry(env, [&] {
+    check(env, jitney_export_add_ranges(Address{bundle}, Bytes(env, name).data(), Address{graph},
+                                        Bytes(env, ranges).data(), most_plans));
+  });
+}
+
+JITNEY_NATIVE(void, setExportOption, jlong bundle, jbyteArray name, jbyteArray texts) {
+  entry(env, [&] {
+    const Texts list(env, texts);
+    check(env, jitney_export_set_list(Address{bundle}, Bytes(env, name).data(), list.data(), list.size()));
+  });
+}
+
+JITNEY_NATIVE(void, writeExport, jlong bundle, jbyteArray destination, jlong cancellation, jlong deadline) {
+  entry(env, [&] {
+    const jitney_limits limits{Address{cancellation}, deadline};
+    check(env, jitney_export_write(Address{bundle}, Bytes(env, destination).data(), &limits));
   });
 }

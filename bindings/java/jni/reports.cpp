@@ -106,3 +106,7 @@ JITNEY_NATIVE(jobjectArray, clearCache, jlong options) {
 JITNEY_NATIVE(void, shareCache, jlong options) {
   entry(env, [&] { check(env, jitney_share_cache(Address{options})); });
 }
+
+JITNEY_NATIVE(jobjectArray, bundleGraphs, jbyteArray path) {
+  return entry(env, [&] { return report(env, jitney_bundle_graphs, Bytes(env, path).data()); });
+}

@@ -1,4 +1,4 @@
-// Options, and loading, describing, preparing and running graphs.
+// Options, and loading, describing, preparing, running and exporting graphs.
 #include "interpreter.h"
 
 namespace jitney::python {
@@ -6,6 +6,8 @@ namespace {
 
 using namespace nb::literals;
 using Names = std::vector<std::string>;
+using Shapes = std::vector<std::vector<int64_t>>;
+using Export = Handle<jitney_export>;
 
 nb::object value_of(const jitney_cell& cell) {
   if (cell.kind == JITNEY_CELL_INTEGER) return nb::int_(cell.integer);
@@ -97,13 +99,21 @@ void prepare(const Graph& graph, const Names& names, const nb::list& tensors, in
           [&](const auto* limits) { return jitney_prepare(graph.get(), inputs.get(), threads, limits); });
 }
 
-void prepare_shapes(const Graph& graph, const Names& names, const std::vector<std::vector<int64_t>>& shapes,
-                    int32_t threads, const Cancellation* cancellation, std::optional<int64_t> timeout) {
+/// Without `dtypes`, the types are those that the model declares.
+std::vector<jitney_input_type> input_types(const Names& names, const std::vector<jitney_dtype>& dtypes,
+                                           const Shapes& shapes) {
   std::vector<jitney_input_type> types;
   for (const auto& shape : shapes) {
     const char* name = names.empty() ? nullptr : c_text(names.at(types.size()));
-    types.push_back({name, JITNEY_UNDECLARED, shape.data(), shape.size()});
+    types.push_back(
+        {name, dtypes.empty() ? JITNEY_UNDECLARED : dtypes.at(types.size()), shape.data(), shape.size()});
   }
+  return types;
+}
+
+void prepare_shapes(const Graph& graph, const Names& names, const Shapes& shapes, int32_t threads,
+                    const Cancellation* cancellation, std::optional<int64_t> timeout) {
+  const std::vector<jitney_input_type> types = input_types(names, {}, shapes);
   limited(cancellation, timeout, [&](const auto* limits) {
     return jitney_prepare_types(graph.get(), types.data(), types.size(), threads, limits);
   });
@@ -119,14 +129,17 @@ void prepare_ranges(const Graph& graph, const std::string& ranges, int64_t most_
 
 std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+/// Sets an option of a graph or of an export.
+template <class Owner, auto setter>
+void set_list(const Owner& owner, const std::string& name, const std::vector<nb::bytes>& values) {
+  Names texts;
+  for (const nb::bytes& value : values) texts.push_back(string_of(value));
+  check(setter(owner.get(), c_text(name), c_texts(texts).data(), texts.size()));
+}
+
 void define_options(nb::module_& module) {
   nb::class_<Options>(module, "Options")
-      .def("set",
-           [](const Options& self, const std::string& name, const std::vector<nb::bytes>& values) {
-             Names texts;
-             for (const nb::bytes& value : values) texts.push_back(string_of(value));
-             check(jitney_options_set_list(self.get(), c_text(name), c_texts(texts).data(), texts.size()));
-           })
+      .def("set", set_list<Options, jitney_options_set_list>)
       .def("set_log", listen<jitney_options_set_log>)
       .def("set_observer", listen<jitney_options_set_observer>);
   module.def("options", [] { return make<jitney_options>(jitney_options_create); });
@@ -137,6 +150,46 @@ void define_options(nb::module_& module) {
     check(jitney_cancel(self.get()));
   });
   module.def("cancellation", [] { return make<jitney_cancellation>(jitney_cancellation_create); });
+}
+
+void define_bundles(nb::module_& module) {
+  nb::class_<Export>(module, "Export")
+      .def("set", set_list<Export, jitney_export_set_list>)
+      .def(
+          "add_types",
+          [](const Export& self, const std::string& name, const Graph& graph, const Names& names,
+             const std::vector<jitney_dtype>& dtypes, const Shapes& shapes) {
+            const std::vector<jitney_input_type> types = input_types(names, dtypes, shapes);
+            check(jitney_export_add_types(self.get(), c_text(name), graph.get(), types.data(), types.size()));
+          })
+      .def("add_ranges",
+           [](const Export& self, const std::string& name, const Graph& graph, const std::string& ranges,
+              int64_t most_plans) {
+             check(
+                 jitney_export_add_ranges(self.get(), c_text(name), graph.get(), c_text(ranges), most_plans));
+           })
+      .def(
+          "write",
+          [](const Export& self, const nb::bytes& destination, const Cancellation* cancellation,
+             std::optional<int64_t> timeout) {
+            const std::string path = string_of(destination);
+            const char* text = c_text(path);
+            limited(cancellation, timeout,
+                    [&](const auto* limits) { return jitney_export_write(self.get(), text, limits); });
+          },
+          "destination"_a, "cancellation"_a.none(), "timeout"_a.none());
+  module.def("export", [] { return make<jitney_export>(jitney_export_create); });
+  module.def("bundle_graphs",
+             [](const nb::bytes& path) { return rows_from(jitney_bundle_graphs, c_text(string_of(path))); });
+  module.def("load_graph", [](const nb::bytes& path, const std::string& name, const Options& options) {
+    return make_without_gil<jitney_graph>(jitney_load_graph, c_text(string_of(path)), c_text(name),
+                                          options.get());
+  });
+  module.def("load_graph_bytes",
+             [](const nb::bytes& bundle, const std::string& name, const Options& options) {
+               return make_without_gil<jitney_graph>(jitney_load_graph_bytes, bundle.c_str(), bundle.size(),
+                                                     c_text(name), options.get());
+             });
 }
 
 }  // namespace
@@ -197,6 +250,7 @@ void define_graphs(nb::module_& module) {
   module.def("load_bytes", [](const nb::bytes& model, const Options& options) {
     return make_without_gil<jitney_graph>(jitney_load_bytes, model.c_str(), model.size(), options.get());
   });
+  define_bundles(module);
   module.def("process_stats", [] { return rows_from(jitney_process_stats); });
 }
 

@@ -87,7 +87,7 @@ class Handle {
   Handle(Handle&& other) noexcept : pointer_(std::exchange(other.pointer_, nullptr)) {}
   ~Handle() {
     if (pointer_ == nullptr) return;
-    if constexpr (std::is_same_v<T, jitney_graph>) {
+    if constexpr (std::is_same_v<T, jitney_graph> || std::is_same_v<T, jitney_export>) {
       // That takes locks, which a thread in a callback may hold.
       without_gil([&] { return jitney_release(pointer_), JITNEY_OK; });
     } else {

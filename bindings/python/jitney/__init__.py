@@ -17,9 +17,10 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from ._export import ExportedGraph, export
 from ._graph import Graph, bind, cut_out, process_stats, with_outputs
 from ._instruments import Instrument, IrPrinter, PassEvent, PassTimer
-from ._load import load
+from ._load import bundle_graphs, load
 from ._options import Options, pass_names
 from ._outputs import Outputs
 from ._passes import IrNode, node_of
@@ -50,6 +51,7 @@ __all__ = [
     "DeviceArray",
     "Error",
     "ExecutionMode",
+    "ExportedGraph",
     "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
@@ -77,11 +79,13 @@ __all__ = [
     "bf16",
     "bind",
     "boolean",
+    "bundle_graphs",
     "call_host",
     "compute",
     "cond",
     "constant",
     "cut_out",
+    "export",
     "f16",
     "f32",
     "f64",

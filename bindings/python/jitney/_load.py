@@ -12,10 +12,15 @@ from ._graph import Graph
 from ._options import Options, Path, native_options
 
 
-def load(model: Path | bytes | bytearray | memoryview, **options: Unpack[Options]) -> Graph:
-    """Reads an ONNX model from a file, with its external data, or from bytes. Nothing is compiled yet."""
+def load(
+    model: Path | bytes | bytearray | memoryview, *, graph: str | None = None, **options: Unpack[Options]
+) -> Graph:
+    """Reads an ONNX model from a file, with its external data, or from bytes. Nothing is compiled yet.
+
+    It also opens a bundle from `export`. `graph` names one of its graphs, if it has several.
+    """
     if isinstance(model, bytes | bytearray | memoryview):
-        return _load_bytes(bytes(model), options)
+        return _load_bytes(bytes(model), options, graph)
     if not isinstance(model, str | os.PathLike):
         hint = "; pass its SerializeToString()" if hasattr(model, "SerializeToString") else ""
         raise InvalidInputError(f"expected a model's path or bytes, but got a {type(model).__name__}{hint}")
@@ -28,30 +33,48 @@ def load(model: Path | bytes | bytearray | memoryview, **options: Unpack[Options
         content = _content_of(path)
         if content is None or _version_of(path) != version:
             raise pickle.PicklingError(f"{path} has changed or gone since it was loaded; load bytes instead")
-        return _restore, (str(path), content, options)
+        return _restore_folder if path.is_dir() else _restore, (str(path), content, options, graph)
 
-    return Graph(_core.load(os.fsencode(model), native), recipe, listeners)
+    encoded = os.fsencode(model)
+    handle = _core.load(encoded, native) if graph is None else _core.load_graph(encoded, graph, native)
+    return Graph(handle, recipe, listeners)
 
 
-def _load_bytes(content: bytes, options: Options) -> Graph:
+def bundle_graphs(bundle: Path) -> list[str]:
+    """The names of the graphs in a bundle."""
+    return [row["name"] for row in _core.bundle_graphs(os.fsencode(bundle))]
+
+
+def _load_bytes(content: bytes, options: Options, graph: str | None = None) -> Graph:
     native, listeners = native_options(options)
-    return Graph(_core.load_bytes(content, native), lambda _: (_load_bytes, (content, options)), listeners)
+    handle = (
+        _core.load_bytes(content, native) if graph is None else _core.load_graph_bytes(content, graph, native)
+    )
+    return Graph(handle, lambda _: (_load_bytes, (content, options, graph)), listeners)
 
 
-def _restore(path: str, content: bytes, options: Options) -> Graph:
+def _restore(path: str, content: bytes, options: Options, graph: str | None = None) -> Graph:
     """Prefers the same file at the same path, which has its external data beside it."""
     if _content_of(pathlib.Path(path)) == content:
-        return load(path, **options)
+        return load(path, graph=graph, **options)
     try:
-        return _load_bytes(content, options)
+        return _load_bytes(content, options, graph)
     except InvalidModelError as error:
         raise InvalidModelError(
             f"{error}. A pickle holds no external data, so {path} must be here too"
         ) from None
 
 
+def _restore_folder(path: str, metadata: bytes, options: Options, graph: str | None) -> Graph:
+    if _content_of(pathlib.Path(path)) != metadata:
+        raise InvalidModelError(f"a pickle holds no folder, so the same bundle must be at {path} here too")
+    return load(path, graph=graph, **options)
+
+
 def _content_of(path: pathlib.Path) -> bytes | None:
+    """Of a bundle's folder, the file with the checksums of all others."""
     try:
+        path = path / "metadata.json" if path.is_dir() else path
         return path.read_bytes() if path.is_file() else None
     except OSError:
         return None

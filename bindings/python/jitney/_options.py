@@ -72,12 +72,20 @@ def native_options(options: Options) -> tuple[_core.Options, list[object]]:
             listeners.append(Listener(name, value))
             (native.set_log if name == "log" else native.set_observer)(listeners[-1].weak_callback())
         else:
-            is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-            items: Any = value if is_list else [value]
+            items: Any = _items_of(value)
             if name == "pins":
                 items = [part for pin in items for part in _parts_of(pin)]
-            native.set(name, [_text_of(item) for item in items])
+            native.set(name, texts_of(items))
     return native, [hooks, *listeners]
+
+
+def _items_of(value: object) -> Iterable[object]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def texts_of(value: object) -> list[bytes]:
+    """An option's value, or each item of it, as the C API takes them."""
+    return [_text_of(item) for item in _items_of(value)]
 
 
 def _parts_of(pin: object) -> Sequence[object]:

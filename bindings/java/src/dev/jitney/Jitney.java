@@ -46,25 +46,23 @@ public final class Jitney {
     return new Stats(Native.processStats());
   }
 
-  /** Reads an ONNX model, with any external data from its folder. Nothing is compiled yet. */
+  /**
+   * Reads an ONNX model, with any external data from its folder. Nothing is compiled yet. It also opens a
+   * bundle of one graph from {@link Export}, and the light jar opens nothing else.
+   */
   public static Graph load(Path model) {
     return load(model, new Options());
   }
 
   /** The same, with options. */
   public static Graph load(Path model, Options options) {
-    if (model.getFileSystem() != FileSystems.getDefault()) {
-      try {
-        return load(Files.readAllBytes(model), options);
-      } catch (IOException cause) {
-        throw new UncheckedIOException(cause);
-      }
-    }
+    if (model.getFileSystem() != FileSystems.getDefault())
+      return load(contentsOf(model), options);
     byte[] path = Text.encode(model.toString());
     return options.use(address -> new Graph(Native.load(path, address), model.toFile().length(), options));
   }
 
-  /** Copies an ONNX model from memory. It cannot have external data. */
+  /** Copies an ONNX model or a bundle's tar file from memory. The model cannot have external data. */
   public static Graph load(byte[] model) {
     return load(model, new Options());
   }
@@ -75,7 +73,41 @@ public final class Jitney {
     return options.use(address -> new Graph(Native.loadBytes(model, address), size, options));
   }
 
-  /** Reads an ONNX model that {@link Class#getResourceAsStream} finds. */
+  /** The names of the graphs in a bundle. */
+  public static List<String> bundleGraphs(Path bundle) {
+    Object[] table = Native.bundleGraphs(Text.encode(bundle.toFile().getPath()));
+    return Row.all(table).stream().map(row -> row.text("name")).toList();
+  }
+
+  /** Opens one of the graphs in a bundle. Nobody may write into its files while the graph lives. */
+  public static Graph loadGraph(Path bundle, String name) {
+    return loadGraph(bundle, name, new Options());
+  }
+
+  /** The same, with options. */
+  public static Graph loadGraph(Path bundle, String name, Options options) {
+    if (bundle.getFileSystem() != FileSystems.getDefault())
+      return loadGraph(contentsOf(bundle), name, options);
+    byte[] path = Text.encode(bundle.toString());
+    return options.use(address -> new Graph(Native.loadGraph(path, Text.encode(name), address), 0, options));
+  }
+
+  /** The same, from a copy of the bytes of a tar file. */
+  public static Graph loadGraph(byte[] bundle, String name, Options options) {
+    int size = bundle.length;
+    return options.use(
+        address -> new Graph(Native.loadGraphBytes(bundle, Text.encode(name), address), size, options));
+  }
+
+  private static byte[] contentsOf(Path file) {
+    try {
+      return Files.readAllBytes(file);
+    } catch (IOException cause) {
+      throw new UncheckedIOException(cause);
+    }
+  }
+
+  /** Reads an ONNX model or a bundle's tar file that {@link Class#getResourceAsStream} finds. */
   public static Graph loadResource(Class<?> owner, String name) {
     return loadResource(owner, name, new Options());
   }

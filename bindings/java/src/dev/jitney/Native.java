@@ -66,6 +66,8 @@ final class Native {
 
   static native long load(byte[] path, long options);
   static native long loadBytes(byte[] model, long options);
+  static native long loadGraph(byte[] path, byte[] name, long options);
+  static native long loadGraphBytes(byte[] bundle, byte[] name, long options);
   static native long bind(long graph, byte[] names, long[] constants);
   static native long withOutputs(long graph, byte[] names);
   static native long cutOut(long graph, byte[] firstAndLast);
@@ -88,7 +90,15 @@ final class Native {
   static native void prepareRanges(
       long graph, byte[] ranges, long mostPlans, int threads, long cancellation, long deadline);
 
+  static native long export();
+  static native void exportTypes(
+      long bundle, byte[] name, long graph, byte[] names, long[] dtypes, long[][] shapes);
+  static native void exportRanges(long bundle, byte[] name, long graph, byte[] ranges, long mostPlans);
+  static native void setExportOption(long bundle, byte[] name, byte[] texts);
+  static native void writeExport(long bundle, byte[] destination, long cancellation, long deadline);
+
   // Tables, as Row reads them.
+  static native Object[] bundleGraphs(byte[] path);
   static native Object[] metadata(long graph);
   static native Object[] opsets(long graph);
   static native Object[] properties(long graph);

@@ -1,0 +1,126 @@
+#include "bundle/choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "bundle/format.h"
+#include "bundle/metadata.h"
+#include "runtime/cpu.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/device_plan.h"
+#include "runtime/fail.h"
+#include "runtime/text.h"
+
+namespace jitney::bundle {
+namespace {
+
+struct Candidate {
+  Record record;
+  std::string_view level;
+  int architecture;
+
+  std::string name() const { return target_name(level, architecture); }
+};
+
+/// Those whose CPU level is among `levels`, the best first.
+std::vector<Candidate> runnable(const std::vector<Candidate>& all, const std::vector<std::string>& levels) {
+  const auto rank = [&](const Candidate& candidate) {
+    return std::pair(candidate.architecture, std::ranges::find(levels, candidate.level));
+  };
+  std::vector<Candidate> kept = all;
+  std::erase_if(kept, [&](const Candidate& candidate) { return rank(candidate).second == levels.end(); });
+  std::ranges::sort(kept, std::greater(), rank);
+  return kept;
+}
+
+/// Throws `unsupported` with the reason if none serves the target.
+const Candidate& find_for(const Target& target, const std::vector<Candidate>& all,
+                          const std::vector<Candidate>& usable, const std::vector<std::string>& levels,
+                          int device) {
+  const auto is_wanted = [&](const Candidate& candidate) {
+    if (candidate.architecture == 0) return target.kind == "cpu";
+    return target.kind == "cuda" && (target.detail.empty() || to_string(target) == candidate.name());
+  };
+  std::vector<std::string> needs;
+  for (const Candidate& candidate : all) {
+    if (is_wanted(candidate))
+      needs.push_back(fmt::format("{} needs {}", candidate.level, runtime::features_of(candidate.level)));
+  }
+  if (needs.empty()) fail(ErrorCode::unsupported, "it was not exported for \"{}\"", to_string(target));
+  if (std::ranges::none_of(usable, is_wanted)) {
+    fail(ErrorCode::unsupported, "this CPU lacks its features: {}, but the best level here is {}",
+         fmt::join(needs, ", "), levels.back());
+  }
+  const int present = target.kind == "cuda" ? runtime::cuda::architecture_of(device) : 0;
+  for (const Candidate& candidate : usable) {
+    if (is_wanted(candidate) && runtime::cuda::runs_on(candidate.architecture, present)) return candidate;
+  }
+  fail(ErrorCode::unsupported, "GPU {} is sm_{}", device, present);
+}
+
+}  // namespace
+
+std::vector<std::string> graph_names(const Records& records) {
+  std::vector<std::string> names;
+  for (const RecordId graph : records.root().numbers(field::Root::graphs))
+    names.emplace_back(records[graph].text(field::Graph::name));
+  return names;
+}
+
+Record choose_graph(const Records& records, std::string_view name) {
+  const std::vector<std::string> names = graph_names(records);
+  if (name.empty() && names.size() != 1)
+    fail(ErrorCode::invalid_input, "the bundle has several graphs, so name one: {}",
+         runtime::quoted_list(names));
+  const auto found = name.empty() ? names.begin() : std::ranges::find(names, name);
+  if (found == names.end())
+    fail(ErrorCode::invalid_input, "the bundle has no graph \"{}\": {}", name, runtime::suggest(name, names));
+  return records[records.root().numbers(field::Root::graphs)[found - names.begin()]];
+}
+
+Record choose_program(const Records& records, const Record& graph, const runtime::Settings& settings) {
+  std::vector<Candidate> all;
+  std::vector<std::string> names;
+  for (const RecordId id : graph.numbers(field::Graph::programs)) {
+    const Record program = records[id];
+    all.push_back({program, program.text(field::Program::cpu_level),
+                   static_cast<int>(program.number(field::Program::cuda_architecture))});
+    if (std::ranges::count(names, all.back().name()) == 0) names.push_back(all.back().name());
+  }
+  std::vector<std::string> levels = runtime::runnable_cpu_levels();
+  levels.erase(std::ranges::find(levels, runtime::runnable_cpu_level(settings.cpu_level)) + 1, levels.end());
+  const std::vector<Candidate> usable = runnable(all, levels);
+
+  // The default list does not keep a bundle that is for GPUs alone from running.
+  const bool has_no_choice =
+      settings.targets == Options().targets && std::ranges::all_of(all, &Candidate::architecture);
+  std::vector<std::string> obstacles;
+  for (const Target& target : has_no_choice ? TargetList({"cuda"}) : settings.target_list) {
+    if (target.is_implied) continue;
+    try {
+      const Record& program = find_for(target, all, usable, levels, settings.device).record;
+      for (const std::string& obstacle : obstacles) settings.write_log("targets", obstacle);
+      return program;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+      obstacles.emplace_back(error.what());
+    }
+  }
+  fail(ErrorCode::unsupported, "the bundle is for {}, and cannot run here: {}", fmt::join(names, ", "),
+       fmt::join(obstacles, "; "));
+}
+
+int64_t choose_fit(const Record& program, int threads) {
+  // Both lists ascend. Too many tasks do less harm than too few, and small blocks less than large ones.
+  const Numbers counts = program.numbers(field::Program::thread_counts);
+  const Numbers sizes = program.numbers(field::Program::l2_sizes);
+  const int64_t count =
+      std::min(std::ranges::lower_bound(counts, threads) - counts.begin(), std::ssize(counts) - 1);
+  const int64_t size =
+      std::max<int64_t>(std::ranges::upper_bound(sizes, runtime::l2_bytes()) - sizes.begin() - 1, 0);
+  return size * std::ssize(counts) + count;
+}
+
+}  // namespace jitney::bundle

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "bundle/format.h"
+#include "bundle/metadata.h"
+
+namespace jitney::bundle {
+
+/// The contents of a file, and what keeps them in memory.
+struct Blob {
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
+
+Blob map_file(const std::filesystem::path& path);
+
+/// For each block of `checksum_block` bytes.
+std::vector<std::string> checksums_of(std::string_view bytes, int threads);
+
+/// The files that a bundle's metadata lists, as far as they are there. Whoever deploys a bundle may leave out
+/// those that its graphs do not read.
+class Files {
+ public:
+  static Files in_folder(const std::filesystem::path& folder);
+  /// The bundle may be all of the archive, or the only folder in it.
+  static Files in_archive(const Blob& archive);
+  static Files linked(const CodeTable& table, std::string_view weights);
+
+  /// Throws `invalid_model` if it is missing.
+  const Blob& operator[](std::string_view path) const;
+  /// Empty unless the files lie in one.
+  const std::filesystem::path& folder() const { return folder_; }
+
+  /// These throw `invalid_model`, naming a file that does not match its checksums. A graph reads only some
+  /// blocks of the weights.
+  void verify_all_but_weights(int threads) const;
+  void verify_weights(std::span<const int64_t> blocks, int threads) const;
+
+ private:
+  struct Listed {
+    Blob blob;
+    std::vector<std::string> checksums;
+  };
+  using Map = std::map<std::string, Listed, std::less<>>;
+  struct Block {
+    const Map::value_type* file;
+    int64_t index;
+  };
+
+  /// `find` gives the file at a path, if there is one.
+  explicit Files(const std::function<std::optional<Blob>(const std::string&)>& find);
+  static void verify(const std::vector<Block>& blocks, int threads);
+
+  std::filesystem::path folder_;
+  Map files_;
+};
+
+}  // namespace jitney::bundle

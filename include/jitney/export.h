@@ -1,0 +1,51 @@
+#pragma once
+
+// Compiles graphs ahead of time, into a bundle that `load` opens with or without the compiler.
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "jitney/prepare.h"
+
+namespace jitney {
+
+struct ExportedGraph {
+  std::string name;
+  /// Its options hold, such as the precision and the tuning records.
+  Graph graph;
+  /// The calls that the bundle will serve, from `types_for`, `types_over`, `types_around` or `types_of`.
+  std::vector<InputTypes> calls;
+};
+
+struct ExportOptions {
+  /// Alternatives, of which loading picks one: "cpu:x86-64-v3", "cpu:neon", "cuda:sm_90". This machine need
+  /// not be able to run them. "cpu" and "cuda" stand for its own. Empty: those of the first graph.
+  std::vector<std::string> targets = {};
+  /// Of the header, the libraries and their symbols: a C identifier. Empty: after the first graph.
+  std::string name = {};
+  /// Plans are fitted to a number of threads and a size of the L2 cache, neither of which changes a result.
+  /// The bundle has one for each pair of these, and loading picks the nearest.
+  std::vector<int64_t> thread_counts = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
+  std::vector<int64_t> l2_sizes = {1 << 20, 2 << 20};
+  /// A program that takes the arguments of GNU ld. Empty: ld.lld or ld, from the PATH.
+  std::filesystem::path linker = {};
+  RunOptions limits = {};
+};
+
+/// Writes a bundle to a folder, or to a file whose name ends in ".tar". An earlier bundle there is replaced
+/// in one step, and stays if the export fails. Equal arguments give equal bytes.
+///
+/// Both ways of every branch are included. Throws `unsupported`, naming the node, if a shape depends on data
+/// or a step calls a function of this program.
+JITNEY_API void export_bundle(const std::vector<ExportedGraph>& graphs,
+                              const std::filesystem::path& destination, const ExportOptions& options = {});
+
+/// A bundle of one graph, named "model".
+inline void export_bundle(const Graph& graph, const std::vector<InputTypes>& calls,
+                          const std::filesystem::path& destination, const ExportOptions& options = {}) {
+  export_bundle({{"model", graph, calls}}, destination, options);
+}
+
+}  // namespace jitney

@@ -1,0 +1,125 @@
+#include "jit/export/staging.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <iterator>
+#include <vector>
+
+#include "bundle/files.h"
+#include "bundle/tar.h"
+#include "runtime/fail.h"
+
+namespace jitney::jit {
+namespace {
+
+namespace fs = std::filesystem;
+
+cache::File open_file(const fs::path& path, int flags) {
+  cache::File file(open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (!file) cache::throw_errno(path.c_str());
+  return file;
+}
+
+void sync(const fs::path& path) {
+  if (fsync(open_file(path, O_RDONLY).descriptor()) != 0) cache::throw_errno("cannot write");
+}
+
+/// Whether a file, by its path within a folder, is of a kind that exports write.
+bool is_ours(const fs::path& path) {
+  constexpr std::pair<std::string_view, std::string_view> kinds[] = {
+      {"graphs", ".txt"}, {"include", ".h"}, {"lib", ".a"}, {"lib", ".so"}, {"cubins", ".cubin"}};
+  const std::string& name = path.native();
+  return name == bundle::metadata_file || name == bundle::plans_file || name == bundle::weights_file ||
+         std::ranges::any_of(kinds, [&](const auto& kind) {
+           return path.begin()->native() == kind.first && name.ends_with(kind.second);
+         });
+}
+
+/// Replacing a folder removes all that is in it.
+void expect_replaceable(const fs::path& destination, bool is_archive) {
+  if (!fs::exists(destination)) return;
+  if (is_archive ? !fs::is_regular_file(destination) : !fs::is_directory(destination)) {
+    fail(ErrorCode::invalid_input, "{} is no {}: a bundle is a folder, or a file whose name ends in .tar",
+         destination.string(), is_archive ? "file" : "folder");
+  }
+  if (is_archive) return;
+  const bool is_bundle = fs::exists(destination / bundle::plans_file);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(destination)) {
+    const fs::path path = entry.path().lexically_relative(destination);
+    if (entry.is_directory() || (is_bundle && is_ours(path))) continue;
+    fail(ErrorCode::invalid_input, "the folder {} holds {}, which is no part of a bundle and would be lost",
+         destination.string(), path.string());
+  }
+}
+
+}  // namespace
+
+Staging::Staging(const fs::path& destination) : is_archive_(destination.extension() == ".tar") {
+  if (destination.empty() || destination.native().find('\0') != std::string::npos)
+    fail(ErrorCode::invalid_input, "the bundle's path is empty, or holds a NUL");
+  destination_ = fs::weakly_canonical(fs::absolute(destination));
+  if (!destination_.has_filename()) destination_ = destination_.parent_path();
+  expect_replaceable(destination_, is_archive_);
+  fs::create_directories(destination_.parent_path());
+  std::string pattern = destination_.parent_path() / ".jitney-export-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) cache::throw_errno("cannot create a folder beside it");
+  scratch_ = pattern;
+  folder_ = scratch_ / "bundle";
+}
+
+Staging::~Staging() {
+  std::error_code ignored;
+  fs::remove_all(scratch_, ignored);
+}
+
+cache::File Staging::create(std::string_view path) {
+  paths_.emplace(path);
+  fs::create_directories(locate(path).parent_path());
+  return open_file(locate(path), O_WRONLY | O_CREAT | O_EXCL);
+}
+
+void Staging::commit() const {
+  expect_replaceable(destination_, is_archive_);
+  is_archive_ ? commit_archive() : commit_folder();
+}
+
+void Staging::commit_archive() const {
+  // The metadata goes first, for whoever reads only the start.
+  std::vector<std::string> paths{std::string(bundle::metadata_file)};
+  std::ranges::remove_copy(paths_, std::back_inserter(paths), bundle::metadata_file);
+  const fs::path archive = scratch_ / "bundle.tar";
+  const cache::File file = open_file(archive, O_WRONLY | O_CREAT | O_EXCL);
+  int64_t end = 0;
+  for (const std::string& path : paths) {
+    const bundle::Blob contents = bundle::map_file(locate(path));
+    file.write(bundle::tar_header(path, std::ssize(contents.bytes)), end);
+    file.write(contents.bytes, end + bundle::tar_block);
+    end += bundle::tar_block + round_up(std::ssize(contents.bytes), bundle::tar_block);
+  }
+  file.write(std::string(2 * bundle::tar_block, '\0'), end);
+  sync(archive);
+  fs::rename(archive, destination_);
+}
+
+void Staging::commit_folder() const {
+  for (const std::string& path : paths_) sync(locate(path));
+  if (!fs::exists(destination_)) return fs::rename(folder_, destination_);
+  if (renameat2(AT_FDCWD, folder_.c_str(), AT_FDCWD, destination_.c_str(), RENAME_EXCHANGE) == 0) return;
+  if (errno != EINVAL && errno != ENOSYS) cache::throw_errno("cannot replace the folder");
+  // NFS and its like cannot exchange, so there the destination is missing for a moment.
+  const fs::path previous = scratch_ / "previous";
+  fs::rename(destination_, previous);
+  try {
+    fs::rename(folder_, destination_);
+  } catch (const fs::filesystem_error&) {
+    fs::rename(previous, destination_);
+    throw;
+  }
+}
+
+}  // namespace jitney::jit

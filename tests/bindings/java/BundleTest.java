@@ -1,0 +1,74 @@
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import dev.jitney.Export;
+import dev.jitney.Graph;
+import dev.jitney.Jitney;
+import dev.jitney.JitneyException;
+import dev.jitney.Options;
+import dev.jitney.Tensor;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class BundleTest {
+  @TempDir Path folder;
+
+  /** For the light jar: runs the bundle that is named, and tries to trace. */
+  static final class Light {
+    private Light() {}
+
+    public static void main(String[] arguments) {
+      Graph graph = Jitney.load(Path.of(arguments[0]));
+      System.out.println(Jitney.run(graph, Tensor.of(new float[] {4, -1}, 1, 2)).get(0).toFloatArray()[0]);
+      try {
+        Jitney.graph(x -> x);
+      } catch (JitneyException.Unsupported refusal) {
+        System.out.println(refusal.getMessage());
+      }
+    }
+  }
+
+  @Test
+  void loadedAndTracedGraphsShareABundle() throws Exception {
+    Path file = folder.resolve("both.tar");
+    Tensor ints = Tensor.of(new int[] {1, 2, 3}, 3);
+    try (Graph model = Jitney.load(Models.scaleAndRectify()); Graph traced = Jitney.graph(x -> x.add(1))) {
+      new Export()
+          .ranges("model", model, "batch=1..2")
+          .shapes("model", model, Map.of(Models.INPUT, new long[] {7, 2}))
+          .examples(Models.INPUT, traced, List.of(ints))
+          .targets("cpu")
+          .threadCounts(1, 2)
+          .write(file);
+    }
+    assertEquals(List.of("model", Models.INPUT), Jitney.bundleGraphs(file));
+    Graph traced = Jitney.loadGraph(Files.readAllBytes(file), Models.INPUT, new Options());
+    assertArrayEquals(new int[] {2, 3, 4}, Jitney.run(traced, ints).get(0).toIntArray());
+    Graph model = Jitney.loadGraph(file, "model");
+    assertArrayEquals(
+        new float[] {8, 3}, Jitney.run(model, Tensor.of(new float[] {4, -1}, 1, 2)).get(0).toFloatArray());
+    assertArrayEquals(new long[] {7, 2}, Jitney.run(model, Tensor.of(new float[14], 7, 2)).get(0).shape());
+    assertThrows(JitneyException.NotPrepared.class, () -> Jitney.run(model, Tensor.of(new float[6], 3, 2)));
+    assertThrows(JitneyException.InvalidInput.class, () -> Jitney.load(file));
+  }
+
+  @Test
+  void theLightJarRunsBundlesAndNothingElse() throws Exception {
+    Path bundle = folder.resolve("bundle");
+    new Export().ranges("model", Jitney.load(Models.scaleAndRectify()), "batch=1").write(bundle);
+    String classPath = System.getProperty("java.class.path").replace("/jitney.jar", "/jitney-runtime.jar");
+    Process process = new ProcessBuilder(System.getProperty("java.home") + "/bin/java",
+        "-Djitney.native.dir=" + folder, "-cp", classPath, Light.class.getName(), bundle.toString())
+                          .redirectErrorStream(true)
+                          .start();
+    String output = new String(process.getInputStream().readAllBytes());
+    assertEquals(0, process.waitFor(), output);
+    assertTrue(output.startsWith("8.0\njitney_trace needs the compiler"), output);
+  }
+}
