@@ -24,6 +24,8 @@ JITNEY_REFUSE(jitney_pass_names, jitney_table**)
 JITNEY_REFUSE(jitney_bind, const jitney_graph*, const jitney_tensor_list*, jitney_graph**)
 JITNEY_REFUSE(jitney_with_outputs, const jitney_graph*, const char* const*, size_t, jitney_graph**)
 JITNEY_REFUSE(jitney_cut_out, const jitney_graph*, const char*, const char*, jitney_graph**)
+JITNEY_REFUSE(jitney_translate, const jitney_graph*, const jitney_input_type*, size_t, const char*,
+              const char*)
 JITNEY_REFUSE(jitney_measure_peaks, const jitney_options*, jitney_table**)
 JITNEY_REFUSE(jitney_optimize, const jitney_graph*, const jitney_tensor_list*, jitney_table**)
 

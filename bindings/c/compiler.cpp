@@ -1,7 +1,9 @@
-// Graphs that are derived from others, and what the compiler tells of itself.
+// Graphs that are derived from others, translations, and what the compiler tells of itself.
+#include "calls.h"
 #include "jitney/derive.h"
 #include "jitney/profile.h"
 #include "jitney/trace.h"
+#include "jitney/translate.h"
 #include "table.h"
 
 using namespace jitney;
@@ -20,6 +22,14 @@ jitney_status jitney_with_outputs(const jitney_graph* source, const char* const*
 jitney_status jitney_cut_out(const jitney_graph* source, const char* first, const char* last,
                              jitney_graph** graph) {
   return give(graph, [&] { return cut_out(open(source), text_of(first, "first"), text_of(last, "last")); });
+}
+
+jitney_status jitney_translate(const jitney_graph* graph, const jitney_input_type* inputs, size_t count,
+                               const char* target, const char* folder) {
+  return guarded([&] {
+    translate(open(graph), input_types(open(graph), array_of(inputs, count, "inputs")),
+              text_of(target, "target"), text_of(folder, "folder"));
+  });
 }
 
 jitney_status jitney_pass_names(jitney_table** table) {

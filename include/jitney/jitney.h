@@ -15,3 +15,4 @@
 #include "jitney/profile.h"
 #include "jitney/targets.h"
 #include "jitney/trace.h"
+#include "jitney/translate.h"

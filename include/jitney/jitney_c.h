@@ -368,6 +368,12 @@ JITNEY_API jitney_status jitney_export_set_list(jitney_export* bundle, const cha
 JITNEY_API jitney_status jitney_export_write(const jitney_export* bundle, const char* destination,
                                              const jitney_limits* limits);
 
+/* ---- Other frameworks ---- */
+
+/* Writes the graph, at these input types, into a folder, for "torch", "tensorflow", "tensorrt" or "onnx". */
+JITNEY_API jitney_status jitney_translate(const jitney_graph* graph, const jitney_input_type* inputs,
+                                          size_t count, const char* target, const char* folder);
+
 /* ---- The disk cache ---- */
 
 /* One row: folder, entries, bytes, entries_limit, bytes_limit. */

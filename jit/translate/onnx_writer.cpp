@@ -9,7 +9,6 @@
 #include "jit/graph/evaluator.h"
 #include "jit/onnx/proto.h"
 #include "jit/translate/formulas.h"
-#include "runtime/fail.h"
 
 namespace jitney::jit::translation {
 namespace {
@@ -67,12 +66,11 @@ class GraphWriter {
     for (const auto& [name, id] : program_.inputs) given[values_[id] = name] = id;
     // A value has one name, so an output that is known by another needs a node of its own.
     std::vector<Port> aliases;
-    for (const auto& [name, id] : program_.outputs) {
-      const auto [entry, is_new] = given.emplace(name, id);
-      if (entry->second != id) {
-        fail(ErrorCode::unsupported, "cannot translate to onnx: an input and an output are both named \"{}\"",
-             name);
-      }
+    std::vector<Port> outputs = program_.outputs;
+    for (auto& [name, id] : outputs) {
+      // A traced function's input may be named "0", as its first output is.
+      if (given.contains(name) && given[name] != id) name = names_.take("output_" + name);
+      const bool is_new = given.emplace(name, id).second;
       if (is_new && (program_[id].is_constant() || given.contains(values_[id]))) {
         aliases.push_back({name, id});
       } else if (is_new) {
@@ -88,7 +86,7 @@ class GraphWriter {
     }
     for (const auto& [name, id] : aliases) write_node(parse_term(fmt::format("Identity(%{})", id)), id, name);
     for (const Port& input : program_.inputs) declare(field::graph_input, input);
-    for (const Port& output : program_.outputs) declare(field::graph_output, output);
+    for (const Port& output : outputs) declare(field::graph_output, output);
   }
 
  private:

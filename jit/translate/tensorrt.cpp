@@ -133,8 +133,12 @@ void write(const Listing& listing, const OpenFile& open) {
   std::vector<std::string> names;
   const PythonParts parts = print_python(listing, {"    ", "weights[\"", "\"]"}, names);
   std::string inputs;
-  for (size_t place = 0; place < parts.inputs.size(); ++place)
-    inputs += fmt::format("    {} = net.input(*INPUTS[{}])\n", parts.inputs[place], place);
+  const std::vector<int32_t> uses = listing.program.count_uses();
+  for (size_t place = 0; place < parts.inputs.size(); ++place) {
+    const bool is_read = uses[listing.program.inputs[place].id] > 0;
+    inputs +=
+        fmt::format("    {}net.input(*INPUTS[{}])\n", is_read ? parts.inputs[place] + " = " : "", place);
+  }
   file << fmt::format(source, fmt::arg("declarations", parts.declarations), fmt::arg("inputs", inputs),
                       fmt::arg("body", parts.body), fmt::arg("results", parts.results),
                       fmt::arg("support", tensorrt_support), fmt::arg("loader", python_weight_loader));

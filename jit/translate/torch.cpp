@@ -24,7 +24,7 @@ std::string pad_list(const Parameters& parameters) {
 
 std::string pad(const Site& site) {
   // The fill passes through a double.
-  if (is_integer(site.statement.dtype()) && std::abs(*site.number(1)) >= 0x1p53)
+  if (is_integer(site.statement.dtype()) && std::abs(site.number(1).value_or(0)) >= 0x1p53)
     return fmt::format("F.pad({{0}} - {{1:n}}, {}) + {{1:n}}", pad_list(site.parameters));
   return fmt::format("F.pad({{0}}, {}, value={{1:n}})", pad_list(site.parameters));
 }

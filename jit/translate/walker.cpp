@@ -54,7 +54,11 @@ Id widen(Program& program, Statement statement, DType from) {
   }
   for (size_t place = statement.op == "select" ? 1 : 0; place < statement.operands.size(); ++place) {
     Id& operand = statement.operands[place];
-    if (program[operand].dtype() == from) operand = program.cast(operand, wider);
+    if (program[operand].dtype() != from) continue;
+    // A constant may have been widened already.
+    const Statement& narrow = program[operand];
+    const bool is_stored = narrow.op == "cast" && program[narrow.operands[0]].is_constant();
+    operand = program.cast(is_stored ? narrow.operands[0] : operand, wider);
   }
   const bool compares = statement.op.ends_with("equal") || statement.op == "less";
   if (compares || statement.dtype() != from) return program.add(std::move(statement));

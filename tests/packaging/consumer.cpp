@@ -1,7 +1,7 @@
 // Takes the path of MiniLM or of its bundle, and the first number that it should give for "hello".
 #include <jitney/jitney.h>
+#include <jitney/testing.h>
 
-#include <cmath>
 #include <iostream>
 
 namespace jt = jitney;
@@ -13,7 +13,8 @@ int main(int count, char** arguments) {
       {"input_ids", row(101, 7592, 102)}, {"attention_mask", row(1, 1, 1)}, {"token_type_ids", row(0, 0, 0)}};
   const float first = jt::run(jt::load(arguments[1]), hello)[0].data<float>()[0];
   std::cout << "MiniLM from C++: " << first << '\n';
-  if (!(std::abs(first - std::stof(arguments[2])) < 1e-4)) return 1;
+  const jt::Tensor expected = jt::Tensor::scalar(std::stof(arguments[2]));
+  if (jt::testing::find_difference(jt::Tensor::scalar(first), expected, {1e-4, 0, 0})) return 1;
 
 #ifdef WITHOUT_COMPILER
   return 0;

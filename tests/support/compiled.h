@@ -9,13 +9,7 @@
 namespace jitney::test {
 
 /// Normally distributed, and the same for the same seed.
-inline Tensor noise(const Shape& shape, uint32_t seed = 1, DType dtype = f32) {
-  std::mt19937 random(seed);
-  std::normal_distribution<double> normal;
-  std::vector<double> values(shape.elements());
-  for (double& value : values) value = normal(random);
-  return tensor_of(dtype, shape, values);
-}
+Tensor noise(const Shape& shape, uint32_t seed = 1, DType dtype = f32);
 
 /// Checks a function against the evaluator at every CPU level, and that threads change no bit. Gives the
 /// counters of one plan.

@@ -13,6 +13,13 @@ struct InputTypes {
       types.push_back({texts[types.size()], JITNEY_UNDECLARED, shape.data(), shape.size()});
   }
 
+  InputTypes(JNIEnv* env, jbyteArray names, jobjectArray shapes, jlongArray dtypes)
+      : InputTypes(env, names, shapes) {
+    const Longs codes(env, dtypes);
+    for (size_t i = 0; i < std::min(codes.size(), types.size()); ++i)
+      types[i].dtype = static_cast<jitney_dtype>(codes.data()[i]);
+  }
+
   Texts texts;
   std::vector<Longs> sizes;
   std::vector<jitney_input_type> types;
@@ -167,6 +174,15 @@ JITNEY_NATIVE(void, prepareRanges, jlong graph, jbyteArray ranges, jlong most_pl
   });
 }
 
+JITNEY_NATIVE(void, translate, jlong graph, jbyteArray names, jlongArray dtypes, jobjectArray shapes,
+              jbyteArray target, jbyteArray folder) {
+  entry(env, [&] {
+    const InputTypes inputs(env, names, shapes, dtypes);
+    check(env, jitney_translate(Address{graph}, inputs.types.data(), inputs.types.size(),
+                                Bytes(env, target).data(), Bytes(env, folder).data()));
+  });
+}
+
 JITNEY_NATIVE(jlong, export) {
   return entry(env, [&] { return give<jitney_export>(env, jitney_export_create); });
 }
@@ -174,10 +190,7 @@ JITNEY_NATIVE(jlong, export) {
 JITNEY_NATIVE(void, exportTypes, jlong bundle, jbyteArray name, jlong graph, jbyteArray names,
               jlongArray dtypes, jobjectArray shapes) {
   entry(env, [&] {
-    InputTypes inputs(env, names, shapes);
-    const Longs codes(env, dtypes);
-    for (size_t i = 0; i < std::min(codes.size(), inputs.types.size()); ++i)
-      inputs.types[i].dtype = static_cast<jitney_dtype>(codes.data()[i]);
+    const InputTypes inputs(env, names, shapes, dtypes);
     check(env, jitney_export_add_types(Address{bundle}, Bytes(env, name).data(), Address{graph},
                                        inputs.types.data(), inputs.types.size()));
   });

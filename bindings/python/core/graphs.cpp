@@ -129,6 +129,16 @@ void prepare_ranges(const Graph& graph, const std::string& ranges, int64_t most_
 
 std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+void translate(const Graph& graph, const Names& names, const std::vector<jitney_dtype>& dtypes,
+               const Shapes& shapes, const std::string& target, const nb::bytes& folder) {
+  const std::vector<jitney_input_type> types = input_types(names, dtypes, shapes);
+  const std::string path = string_of(folder);
+  const char* target_text = c_text(target);
+  const char* path_text = c_text(path);
+  check(without_gil(
+      [&] { return jitney_translate(graph.get(), types.data(), types.size(), target_text, path_text); }));
+}
+
 /// Sets an option of a graph or of an export.
 template <class Owner, auto setter>
 void set_list(const Owner& owner, const std::string& name, const std::vector<nb::bytes>& values) {
@@ -251,6 +261,7 @@ void define_graphs(nb::module_& module) {
     return make_without_gil<jitney_graph>(jitney_load_bytes, model.c_str(), model.size(), options.get());
   });
   define_bundles(module);
+  module.def("translate", translate);
   module.def("process_stats", [] { return rows_from(jitney_process_stats); });
 }
 

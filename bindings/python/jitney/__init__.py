@@ -38,6 +38,7 @@ from ._session import (
 )
 from ._tensors import DeviceArray, to_device, to_dlpack
 from ._trace import graph
+from ._translate import translate
 from ._value import Operand, Value, constant
 from .ops import *  # noqa: F403
 
@@ -114,6 +115,7 @@ __all__ = [
     "sum_over",
     "to_device",
     "to_dlpack",
+    "translate",
     "u8",
     "u16",
     "u32",

@@ -9,6 +9,7 @@ from pathlib import Path
 def main() -> None:
     # Python ignores it, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ.setdefault("JITNEY_PYTHON", sys.executable)  # where `compare` looks for other systems
     os.execv(Path(__file__).with_name("jitney"), ["jitney", *sys.argv[1:]])
 
 

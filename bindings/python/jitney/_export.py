@@ -1,20 +1,16 @@
 """Compiling graphs ahead of time, into a bundle that `load` opens."""
 
 import dataclasses
-import operator
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from . import _core
-from ._dtypes import code_of, f32
+from ._calls import Call, types_of
 from ._errors import InvalidInputError
-from ._graph import Graph, split_names
+from ._graph import Graph
 from ._options import Path, texts_of
 from ._run import Cancellation, _limits
-
-# For each input, by name or by position, a shape or an example.
-Call: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,21 +74,5 @@ def _add(bundle: _core.Export, exported: ExportedGraph) -> None:
     # With neither, the model's own shapes have to be fixed.
     if exported.ranges is not None or not calls:
         bundle.add_ranges(exported.name, graph._handle, exported.ranges or "", exported.most_plans)
-    declared = {info.name: f32 if info.dtype is None else info.dtype for info in graph.inputs}
     for call in calls:
-        names, values = split_names(call)
-        keys = names or [*declared, *[""] * len(values)]
-        dtypes = [
-            code_of(getattr(each, "dtype", declared.get(key, f32)))
-            for key, each in zip(keys, values, strict=False)
-        ]
-        bundle.add_types(exported.name, graph._handle, names, dtypes, [_shape_of(each) for each in values])
-
-
-def _shape_of(given: Any) -> list[int]:
-    try:
-        return [operator.index(size) for size in getattr(given, "shape", given)]
-    except TypeError:
-        raise InvalidInputError(
-            f"expected an input's shape or an array, but got {given!r}: shapes is a dict, or a list of calls"
-        ) from None
+        bundle.add_types(exported.name, graph._handle, *types_of(graph, call))

@@ -7,6 +7,7 @@ import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -254,6 +255,29 @@ public final class Jitney {
   public static CompletableFuture<Outputs> runAsync(
       Graph graph, List<Tensor> inputs, RunOptions limits, Executor executor) {
     return AsyncCall.submit(graph, new Lease(inputs), limits, executor);
+  }
+
+  /**
+   * Writes a graph into a folder for "torch", "tensorflow", "tensorrt" or "onnx", at the types and shapes of
+   * these tensors. A failure changes no file.
+   */
+  public static void translate(Graph graph, Map<String, Tensor> examples, String target, Path folder) {
+    translate(graph, Text.encodeAll(examples.keySet()), examples.values(), target, folder);
+  }
+
+  /** The same, with inputs by position. */
+  public static void translate(Graph graph, List<Tensor> examples, String target, Path folder) {
+    translate(graph, null, examples, target, folder);
+  }
+
+  private static void translate(
+      Graph graph, byte[] names, Collection<Tensor> examples, String target, Path folder) {
+    long[] dtypes = examples.stream().mapToLong(tensor -> tensor.dtype().ordinal()).toArray();
+    long[][] shapes = examples.stream().map(Tensor::shape).toArray(long[][] ::new);
+    byte[] path = Text.encode(folder.toFile().getAbsolutePath());
+    try (Call call = new Call(graph, RunOptions.NONE)) {
+      Native.translate(call.graph, names, dtypes, shapes, Text.encode(target), path);
+    }
   }
 
   /** Builds and pins the plans for calls like this one, whatever the strict mode. */

@@ -90,6 +90,9 @@ final class Native {
   static native void prepareRanges(
       long graph, byte[] ranges, long mostPlans, int threads, long cancellation, long deadline);
 
+  static native void translate(
+      long graph, byte[] names, long[] dtypes, long[][] shapes, byte[] target, byte[] folder);
+
   static native long export();
   static native void exportTypes(
       long bundle, byte[] name, long graph, byte[] names, long[] dtypes, long[][] shapes);
