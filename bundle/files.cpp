@@ -1,12 +1,14 @@
 #include "bundle/files.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdlib>
 
 #include "bundle/records.h"
 #include "bundle/tar.h"
 #include "cache/hash.h"
 #include "runtime/fail.h"
-#include "runtime/input_file.h"
 #include "runtime/workers.h"
 
 namespace jitney::bundle {
@@ -19,14 +21,25 @@ std::string checksum_of(std::string_view bytes, int64_t block) {
   return cache::hash_bytes(part.data(), part.size()).hex();
 }
 
+bool maps_bundles() {
+  const char* value = secure_getenv("JITNEY_MAP_BUNDLES");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+bool is_read_by_graphs(std::string_view path) {
+  return path == weights_file || path == plans_file || path.ends_with(".cubin");
+}
+
 [[noreturn]] void refuse_missing(std::string_view path) { refuse_damage(fmt::format("it lacks {}", path)); }
 
 }  // namespace
 
 Blob map_file(const std::filesystem::path& path) {
-  const runtime::InputFile file(path);
-  const std::shared_ptr<const char> mapping = file.map();
-  return {std::string_view(mapping.get(), file.size()), mapping};
+  const auto file = std::make_shared<runtime::InputFile>(path);
+  const std::shared_ptr<const char> mapping = file->map();
+  // What is not in the page cache yet may then be read into huge pages.
+  if (maps_bundles()) madvise(const_cast<char*>(mapping.get()), file->size(), MADV_HUGEPAGE);
+  return {std::string_view(mapping.get(), file->size()), mapping, file};
 }
 
 std::vector<std::string> checksums_of(std::string_view bytes, int threads) {
@@ -69,9 +82,10 @@ Files Files::in_archive(const Blob& archive) {
     const std::string& any = members.rbegin()->first;
     folder = any.substr(0, any.find('/') + 1);
   }
-  return Files([&](const std::string& path) {
+  return Files([&](const std::string& path) -> std::optional<Blob> {
     const auto member = members.find(folder + path);
-    return member == members.end() ? std::nullopt : std::optional(Blob{member->second, archive.owner});
+    if (member == members.end()) return std::nullopt;
+    return Blob{member->second, archive.owner, archive.file, member->second.data() - archive.bytes.data()};
   });
 }
 
@@ -91,9 +105,9 @@ const Blob& Files::operator[](std::string_view path) const {
   return file->second.blob;
 }
 
-void Files::verify_all_but_weights(int threads) const {
+void Files::verify_all_but_weights(int threads) {
   std::vector<Block> blocks;
-  for (const Map::value_type& file : files_) {
+  for (Map::value_type& file : files_) {
     if (file.first == weights_file) continue;
     for (int64_t index = 0; index < std::ssize(file.second.checksums); ++index)
       blocks.push_back({&file, index});
@@ -101,7 +115,7 @@ void Files::verify_all_but_weights(int threads) const {
   verify(blocks, threads);
 }
 
-void Files::verify_weights(std::span<const int64_t> indices, int threads) const {
+void Files::verify_weights(std::span<const int64_t> indices, int threads) {
   const auto file = files_.find(weights_file);
   if (file == files_.end()) refuse_missing(weights_file);
   std::vector<Block> blocks;
@@ -112,12 +126,35 @@ void Files::verify_weights(std::span<const int64_t> indices, int threads) const 
   verify(blocks, threads);
 }
 
+void Files::keep_only_graph_files() {
+  std::erase_if(files_, [](const Map::value_type& file) { return !is_read_by_graphs(file.first); });
+  for (auto& [path, listed] : files_) listed.blob.file.reset();
+}
+
 void Files::verify(const std::vector<Block>& blocks, int threads) {
-  runtime::parallel_for(std::ssize(blocks), threads, [&](int64_t job) {
-    const auto& [path, listed] = *blocks[job].file;
-    if (checksum_of(listed.blob.bytes, blocks[job].index) != listed.checksums[blocks[job].index])
+  for (const Block& block : blocks) {
+    auto& [path, listed] = *block.file;
+    if (!listed.copy && listed.blob.file && is_read_by_graphs(path) && !maps_bundles())
+      listed.copy = FileCopy::share(listed.checksums, std::ssize(listed.blob.bytes));
+  }
+  runtime::parallel_for(std::ssize(blocks), threads, [&](int64_t job) { verify(blocks[job]); });
+  for (const Block& block : blocks) {
+    if (Listed& listed = block.file->second; listed.copy) listed.blob = {listed.copy->bytes(), listed.copy};
+  }
+}
+
+void Files::verify(const Block& block) {
+  const std::string& path = block.file->first;
+  const Listed& listed = block.file->second;
+  const auto expect_sound = [&](std::string_view bytes) {
+    if (checksum_of(bytes, block.index) != listed.checksums[block.index])
       refuse_damage(fmt::format("{} does not match its checksum", path));
-  });
+  };
+  const auto read = [&](std::span<char> part) {
+    listed.blob.file->read(listed.blob.offset + block.index * checksum_block, std::ssize(part), part.data());
+    expect_sound(listed.copy->bytes());
+  };
+  if (!listed.copy || !listed.copy->fill(block.index, read)) expect_sound(listed.blob.bytes);
 }
 
 }  // namespace jitney::bundle

@@ -9,15 +9,20 @@
 #include <string>
 #include <string_view>
 
+#include "bundle/file_copy.h"
 #include "bundle/format.h"
 #include "bundle/metadata.h"
+#include "runtime/input_file.h"
 
 namespace jitney::bundle {
 
 /// The contents of a file, and what keeps them in memory.
 struct Blob {
   std::string_view bytes;
-  std::shared_ptr<const void> owner;
+  std::shared_ptr<const void> owner = {};
+  /// If they are mapped: from which file, and from where in it.
+  std::shared_ptr<const runtime::InputFile> file = {};
+  int64_t offset = 0;
 };
 
 Blob map_file(const std::filesystem::path& path);
@@ -39,25 +44,29 @@ class Files {
   /// Empty unless the files lie in one.
   const std::filesystem::path& folder() const { return folder_; }
 
-  /// These throw `invalid_model`, naming a file that does not match its checksums. A graph reads only some
-  /// blocks of the weights.
-  void verify_all_but_weights(int threads) const;
-  void verify_weights(std::span<const int64_t> blocks, int threads) const;
+  /// These throw `invalid_model`, naming a file that does not match its checksums. They also copy what a
+  /// graph goes on reading, unless JITNEY_MAP_BUNDLES is 1. It reads only some blocks of the weights.
+  void verify_all_but_weights(int threads);
+  void verify_weights(std::span<const int64_t> blocks, int threads);
+  /// Lets go of the files that only loading reads.
+  void keep_only_graph_files();
 
  private:
   struct Listed {
     Blob blob;
     std::vector<std::string> checksums;
+    std::shared_ptr<FileCopy> copy = {};
   };
   using Map = std::map<std::string, Listed, std::less<>>;
   struct Block {
-    const Map::value_type* file;
+    Map::value_type* file;
     int64_t index;
   };
 
   /// `find` gives the file at a path, if there is one.
   explicit Files(const std::function<std::optional<Blob>(const std::string&)>& find);
   static void verify(const std::vector<Block>& blocks, int threads);
+  static void verify(const Block& block);
 
   std::filesystem::path folder_;
   Map files_;

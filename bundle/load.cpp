@@ -70,7 +70,7 @@ bool is_bundle(std::span<const std::byte> bytes) { return is_tar(text_of(bytes))
 }  // namespace bundle
 
 std::vector<std::string> bundle_graphs(const std::filesystem::path& path) {
-  return bundle::read_bundle(path, [](const bundle::Files& files) {
+  return bundle::read_bundle(path, [](bundle::Files files) {
     files.verify_all_but_weights(1);
     return bundle::graph_names(bundle::Records(files[bundle::plans_file].bytes));
   });

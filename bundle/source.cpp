@@ -33,13 +33,11 @@ class BundleSource final : public runtime::PlanSource {
         program_(choose_program(records_, graph_, settings)),
         fit_(choose_fit(program_, settings.threads)),
         signature_(read_signature(records_, graph_)),
-        reader_(files_, records_, code_for(files_, program_, linked)) {
-    runtime::Counters::process().add(Counter::weight_bytes, weight_bytes_);
-  }
-  ~BundleSource() override { runtime::Counters::process().add(Counter::weight_bytes, -weight_bytes_); }
+        reader_(files_, records_, code_for(files_, program_, linked)) {}
 
-  void verify_weights(int threads) const {
+  void finish_loading(int threads) {
     files_.verify_weights(program_.numbers(field::Program::weight_blocks), threads);
+    files_.keep_only_graph_files();
   }
   int cuda_architecture() const {
     return static_cast<int>(program_.number(field::Program::cuda_architecture));
@@ -96,7 +94,6 @@ class BundleSource final : public runtime::PlanSource {
   int64_t fit_;
   runtime::Signature signature_;
   PlanReader reader_;
-  int64_t weight_bytes_ = std::ssize(files_[weights_file].bytes);
 };
 
 }  // namespace
@@ -108,7 +105,7 @@ Graph make_graph(Files files, const CodeTable* linked, std::string_view name, ru
   timer.emplace(*counters, Counter::read_time);
   const auto source = std::make_shared<BundleSource>(std::move(files), linked, name, settings);
   timer.emplace(*counters, Counter::hash_time);
-  source->verify_weights(settings.threads);
+  source->finish_loading(settings.threads);
   timer.reset();
   settings.cuda_architecture = source->cuda_architecture();
   settings.strict = Strict::off;  // nothing is ever traced or compiled

@@ -19,9 +19,8 @@ namespace jitney {
 JITNEY_API std::vector<std::string> bundle_graphs(const std::filesystem::path& bundle);
 
 /// One graph of a bundle; an empty name stands for the only one. It runs the best of the bundle's targets
-/// that `options.targets` and this machine allow. The files are mapped, so nobody may write into them while
-/// the graph lives. Throws `invalid_model` for damage, and `unsupported` for a newer format or if no target
-/// fits. A call with shapes that were not exported is `not_prepared`.
+/// that `options.targets` and this machine allow. Throws `invalid_model` for damage, and `unsupported` for a
+/// newer format or if no target fits. A call with shapes that were not exported is `not_prepared`.
 JITNEY_API Graph load_graph(const std::filesystem::path& bundle, std::string_view name,
                             const Options& options = {});
 

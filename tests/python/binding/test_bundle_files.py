@@ -169,3 +169,30 @@ def test_the_light_wheel_runs_bundles_and_nothing_else(tmp_path, bundle, classif
             jt.export(jt.load(sys.argv[3]), sys.argv[3])"""
     expected = jt.run(jt.load(classifier.path), np.ones((5, 8), np.float32))[0]
     assert run_script(script, wheel, tmp_path / "light", bundle, classifier.path) == expected.tobytes().hex()
+
+
+def test_a_loaded_graph_outlives_its_archive_and_shares_its_weights(tmp_path, classifier):
+    archive = tmp_path / "bundle.tar"
+    jt.export(jt.load(classifier.path), archive, ranges="batch=5")
+    first = jt.load(archive)
+    before = jt.process_stats()["weight_bytes"]
+    second = jt.load(archive)
+    assert jt.process_stats()["weight_bytes"] <= before
+    with tarfile.open(archive) as members:
+        offset = members.getmember("weights.bin").offset_data
+    with archive.open("r+b") as file:
+        file.seek(offset)
+        file.write(b"damage")
+    with pytest.raises(jt.InvalidModelError, match=r"weights\.bin does not match"):
+        jt.load(archive)
+    archive.write_bytes(b"")
+    for graph in first, second:
+        np.testing.assert_allclose(jt.run(graph, classifier.x)[0], classifier.expected(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("maps", [False, True])
+def test_weights_are_mapped_on_request(bundle, classifier, monkeypatch, maps):
+    monkeypatch.setenv("JITNEY_MAP_BUNDLES", str(int(maps)))
+    graph = jt.load(bundle)
+    assert (str(bundle / "weights.bin") in Path("/proc/self/maps").read_text()) == maps
+    np.testing.assert_allclose(jt.run(graph, classifier.x)[0], classifier.expected(), rtol=1e-5)

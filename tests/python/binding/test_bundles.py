@@ -259,11 +259,13 @@ def test_gnu_ld_links_too(tmp_path):
 def test_the_same_input_gives_the_same_bytes(tmp_path, classifier):
     script = """
         import jitney as jt, numpy as np, sys
-        inner = jt.load(sys.argv[1], threads=int(sys.argv[3]))
-        if sys.argv[3] == "1":
+        threads = int(sys.argv[3])
+        inner = jt.load(sys.argv[1], threads=threads)
+        if threads == 1:
             jt.run(inner, np.ones((70, 8), np.float32))
-        graph = jt.graph(lambda x: jt.cond(jt.sum(x) > 0, lambda: inner(x)[0], lambda: x), threads=int(sys.argv[3]))
-        jt.export(graph, sys.argv[2], shapes=[[(3, 8)], [(60, 8)]], targets=["cpu:x86-64-v3", "cpu:neon"])"""
+        graph = jt.graph(lambda x: jt.cond(jt.sum(x) > 0, lambda: inner(x)[0], lambda: x), threads=threads)
+        targets = ["cpu:x86-64-v3", "cpu:neon"]
+        jt.export(graph, sys.argv[2], shapes=[[(3, 8)], [(60, 8)]], targets=targets)"""
     run_script(script, classifier.path, tmp_path / "first.tar", 1)
     run_script(script, classifier.path, tmp_path / "elsewhere/second.tar", 3)
     assert (tmp_path / "first.tar").read_bytes() == (tmp_path / "elsewhere/second.tar").read_bytes()
