@@ -69,20 +69,21 @@ std::string declare(const Program& program, std::string_view variable, const std
 
 }  // namespace
 
-PythonParts print_python(const Listing& listing, const PythonStyle& style, std::vector<std::string>& names) {
+PythonParts print_python(const Listing& listing, const PythonStyle& style) {
   const Program& program = listing.program;
   const std::vector<bool> nested = find_nested(listing);
   const std::vector<std::string_view> reserved = runtime::split(reserved_words, ' ');
-  names = Names({reserved.begin(), reserved.end()}).take_all(program, [&](Id id) {
-    return !nested[id] && program[id].op != "scalar";
-  });
+  const std::vector<std::string> names =
+      Names({reserved.begin(), reserved.end()}).take_all(program, [&](Id id) {
+        return !nested[id] && program[id].op != "scalar";
+      });
 
   std::vector<std::string> spelt = names;
   const auto operand = [&](Id id, bool may_be_bare) {
     if (program[id].op != "scalar" || !may_be_bare) return spelt[id];
     return python_number(program, id);
   };
-  PythonParts parts;
+  PythonParts parts{.names = names};
   for (Id id = 0; id < program.size(); ++id) {
     const Statement& statement = program[id];
     if (statement.op == "input") {
@@ -105,6 +106,14 @@ PythonParts print_python(const Listing& listing, const PythonStyle& style, std::
                        declare(program, "INPUTS", program.inputs) +
                        declare(program, "OUTPUTS", program.outputs);
   return parts;
+}
+
+std::string method_signature(const Listing& listing, const PythonParts& parts, std::string_view tensor) {
+  std::string signature = "(self";
+  for (const std::string& input : parts.inputs) signature += fmt::format(", {}: {}", input, tensor);
+  const bool gives_one = listing.program.outputs.size() == 1;
+  return signature +
+         (gives_one ? fmt::format(") -> {}", tensor) : fmt::format(") -> tuple[{}, ...]", tensor));
 }
 
 void write_weights(const Program& program, const std::vector<std::string>& names, const OpenFile& open) {

@@ -15,6 +15,8 @@ struct PythonParts {
   std::string body;
   /// The outputs' expressions, with commas between them.
   std::string results;
+  /// For each statement.
+  std::vector<std::string> names;
 };
 
 struct PythonStyle {
@@ -25,7 +27,10 @@ struct PythonStyle {
 };
 
 /// A "scalar" row's text has `#` in the place of the number.
-PythonParts print_python(const Listing& listing, const PythonStyle& style, std::vector<std::string>& names);
+PythonParts print_python(const Listing& listing, const PythonStyle& style);
+
+/// "(self, x: TENSOR) -> TENSOR".
+std::string method_signature(const Listing& listing, const PythonParts& parts, std::string_view tensor);
 
 /// Writes weights.safetensors, with the names that `print_python` gave.
 void write_weights(const Program& program, const std::vector<std::string>& names, const OpenFile& open);

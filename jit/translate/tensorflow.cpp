@@ -183,7 +183,7 @@ class Model(tf.Module):
             setattr(self, name, tf.Variable(array, name=name) if is_learned else tf.constant(array))
 
     @tf.function(input_signature=[tf.TensorSpec(shape, dtype) for _, dtype, shape in INPUTS], autograph=False)
-    def __call__(self{parameters}) -> {returned}:
+    def __call__{signature}:
 {body}        return {results}
 
 {layer_norm}
@@ -202,17 +202,14 @@ def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) 
 
 void write(const Listing& listing, const OpenFile& open) {
   std::ostream& file = open("model.py");
-  std::vector<std::string> names;
-  const PythonParts parts = print_python(listing, {"        ", "self.", ""}, names);
-  std::string parameters;
-  for (const std::string& input : parts.inputs) parameters += fmt::format(", {}: tf.Tensor", input);
+  const PythonParts parts = print_python(listing, {"        ", "self.", ""});
   file << fmt::format(
-      source, fmt::arg("declarations", parts.declarations), fmt::arg("parameters", parameters),
-      fmt::arg("returned", listing.program.outputs.size() == 1 ? "tf.Tensor" : "tuple[tf.Tensor, ...]"),
-      fmt::arg("body", parts.body), fmt::arg("results", parts.results),
+      source, fmt::arg("declarations", parts.declarations),
+      fmt::arg("signature", method_signature(listing, parts, "tf.Tensor")), fmt::arg("body", parts.body),
+      fmt::arg("results", parts.results),
       fmt::arg("layer_norm", parts.body.find("layer_norm(") == std::string::npos ? "" : layer_norm),
       fmt::arg("loader", python_weight_loader));
-  write_weights(listing.program, names, open);
+  write_weights(listing.program, parts.names, open);
 }
 
 }  // namespace

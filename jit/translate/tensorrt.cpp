@@ -130,8 +130,7 @@ def build() -> Model:
 
 void write(const Listing& listing, const OpenFile& open) {
   std::ostream& file = open("model.py");
-  std::vector<std::string> names;
-  const PythonParts parts = print_python(listing, {"    ", "weights[\"", "\"]"}, names);
+  const PythonParts parts = print_python(listing, {"    ", "weights[\"", "\"]"});
   std::string inputs;
   const std::vector<int32_t> uses = listing.program.count_uses();
   for (size_t place = 0; place < parts.inputs.size(); ++place) {
@@ -142,7 +141,7 @@ void write(const Listing& listing, const OpenFile& open) {
   file << fmt::format(source, fmt::arg("declarations", parts.declarations), fmt::arg("inputs", inputs),
                       fmt::arg("body", parts.body), fmt::arg("results", parts.results),
                       fmt::arg("support", tensorrt_support), fmt::arg("loader", python_weight_loader));
-  write_weights(listing.program, names, open);
+  write_weights(listing.program, parts.names, open);
 }
 
 }  // namespace

@@ -175,7 +175,7 @@ class Model(torch.nn.Module):
             else:
                 self.register_buffer(name, tensor)
 
-    def forward(self{parameters}) -> {returned}:
+    def forward{signature}:
         check_inputs({inputs})
 {body}        return {results}
 
@@ -195,18 +195,15 @@ def build() -> Model:
 
 void write(const Listing& listing, const OpenFile& open) {
   std::ostream& file = open("model.py");
-  std::vector<std::string> names;
-  const PythonParts parts = print_python(listing, {"        ", "self.", ""}, names);
-  std::string parameters;
-  for (const std::string& input : parts.inputs) parameters += fmt::format(", {}: torch.Tensor", input);
+  const PythonParts parts = print_python(listing, {"        ", "self.", ""});
   file << fmt::format(
-      source, fmt::arg("declarations", parts.declarations), fmt::arg("parameters", parameters),
+      source, fmt::arg("declarations", parts.declarations),
+      fmt::arg("signature", method_signature(listing, parts, "torch.Tensor")),
       fmt::arg("functional",
                parts.body.find("F.") == std::string::npos ? "" : "import torch.nn.functional as F\n"),
-      fmt::arg("returned", listing.program.outputs.size() == 1 ? "torch.Tensor" : "tuple[torch.Tensor, ...]"),
       fmt::arg("inputs", fmt::to_string(fmt::join(parts.inputs, ", "))), fmt::arg("body", parts.body),
       fmt::arg("results", parts.results), fmt::arg("loader", python_weight_loader));
-  write_weights(listing.program, names, open);
+  write_weights(listing.program, parts.names, open);
 }
 
 }  // namespace
