@@ -18,6 +18,8 @@ from .suite import CASES, MODELS, Case, ensure_exported, make_inputs
 
 TEXT_CASES = [Case(f"minilm-hub-{length}", "minilm-hub", (1, length)) for length in (1, 16, 128, 512)]
 SCRIPTS = ("silero-16k", "silero-lstm-16k")
+# Telling 3% from noise takes many short rounds. Starts are slow, and need few.
+MOST_STARTS = 5
 
 
 class Bundles:
@@ -96,7 +98,7 @@ def time_script(name: str, script: Path, threads: int, plan: Plan) -> Row:
 
 def time_start(case: Case, bundle: Path, plan: Plan) -> Row:
     ours, theirs = [], []
-    for _ in range(plan.rounds):
+    for _ in range(min(plan.rounds, MOST_STARTS)):
         theirs.append(first_result(ONNXRUNTIME, case, plan)["seconds"])
         with Engine(JITNEY, plan.threads) as engine:
             ours.append(engine.load(case.model, bundle=bundle) + engine.run(case))
