@@ -52,7 +52,7 @@ class Bundles:
             return bundle
         sizes = [f"--shape={key}={'x'.join(map(str, shape))}" for key, shape in shapes.items()]
         start = time.perf_counter()
-        command = [PROGRAMS / "jitney", "export", model, *sizes, *flags, "-o", bundle]
+        command: list[str | Path] = [PROGRAMS / "jitney", "export", model, *sizes, *flags, "-o", bundle]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = time.perf_counter() - start
         total = sum(file.stat().st_size for file in bundle.rglob("*") if file.is_file())
