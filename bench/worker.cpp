@@ -46,6 +46,7 @@ class Worker {
   Json load_model(const Json& request) {
     read_options(request);
     options_.targets = request.value("targets", options_.targets);
+    options_.precision = request.value("precision", options_.precision);
     options_.tune = request.contains("tune_seconds");
     options_.tune_seconds = request.value("tune_seconds", options_.tune_seconds);
     if (request.at("exact")) options_.specialize = Specialize::exact;

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
+#include <tuple>
 
 #include "bundle/format.h"
 #include "bundle/metadata.h"
 #include "runtime/cpu.h"
+#include "runtime/cpu_extensions.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/device_plan.h"
 #include "runtime/fail.h"
@@ -24,21 +27,41 @@ struct Candidate {
   std::string name() const { return target_name(level, architecture); }
 };
 
-/// Those whose CPU level is among `levels`, the best first.
-std::vector<Candidate> runnable(const std::vector<Candidate>& all, const std::vector<std::string>& levels) {
+/// None if the level has one that a later release added.
+std::optional<runtime::CpuExtensions> extensions_of(const Candidate& candidate) {
+  try {
+    return runtime::CpuExtensions::named_in(candidate.level);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// Those whose CPU level is among `levels`, with no extension that this CPU or a named `cap` lacks; the best
+/// first.
+std::vector<Candidate> runnable(const std::vector<Candidate>& all, const std::vector<std::string>& levels,
+                                std::string_view cap) {
+  using runtime::CpuExtensions;
   const auto rank = [&](const Candidate& candidate) {
-    return std::pair(candidate.architecture, std::ranges::find(levels, candidate.level));
+    const CpuExtensions its = extensions_of(candidate).value_or(CpuExtensions());
+    return std::tuple(candidate.architecture,
+                      std::ranges::find(levels, runtime::plain_level(candidate.level)), its.amx, its.bf16,
+                      its.vnni || its.dotprod);
   };
   std::vector<Candidate> kept = all;
-  std::erase_if(kept, [&](const Candidate& candidate) { return rank(candidate).second == levels.end(); });
+  std::erase_if(kept, [&](const Candidate& candidate) {
+    const auto needed = extensions_of(candidate);
+    return std::get<1>(rank(candidate)) == levels.end() || !needed ||
+           !CpuExtensions::of_host(runtime::plain_level(candidate.level)).suffice_for(*needed) ||
+           (!cap.empty() && !CpuExtensions::named_in(cap).suffice_for(*needed)) ||
+           (needed->amx && !runtime::enable_amx());
+  });
   std::ranges::sort(kept, std::greater(), rank);
   return kept;
 }
 
 /// Throws `unsupported` with the reason if none serves the target.
 const Candidate& find_for(const Target& target, const std::vector<Candidate>& all,
-                          const std::vector<Candidate>& usable, const std::vector<std::string>& levels,
-                          int device) {
+                          const std::vector<Candidate>& usable, const std::string& best_level, int device) {
   const auto is_wanted = [&](const Candidate& candidate) {
     if (candidate.architecture == 0) return target.kind == "cpu";
     return target.kind == "cuda" && (target.detail.empty() || to_string(target) == candidate.name());
@@ -51,7 +74,7 @@ const Candidate& find_for(const Target& target, const std::vector<Candidate>& al
   if (needs.empty()) fail(ErrorCode::unsupported, "it was not exported for \"{}\"", to_string(target));
   if (std::ranges::none_of(usable, is_wanted)) {
     fail(ErrorCode::unsupported, "this CPU lacks its features: {}, but the best level here is {}",
-         fmt::join(needs, ", "), levels.back());
+         fmt::join(needs, ", "), best_level);
   }
   const int present = target.kind == "cuda" ? runtime::cuda::architecture_of(device) : 0;
   for (const Candidate& candidate : usable) {
@@ -91,7 +114,9 @@ Record choose_program(const Records& records, const Record& graph, const runtime
   }
   std::vector<std::string> levels = runtime::runnable_cpu_levels();
   levels.erase(std::ranges::find(levels, runtime::runnable_cpu_level(settings.cpu_level)) + 1, levels.end());
-  const std::vector<Candidate> usable = runnable(all, levels);
+  const std::vector<Candidate> usable = runnable(all, levels, settings.cpu_level);
+  const std::string best_level =
+      levels.back() + runtime::CpuExtensions::meant_by(settings.cpu_level).suffix();
 
   // The default list does not keep a bundle that is for GPUs alone from running.
   const bool has_no_choice =
@@ -100,7 +125,7 @@ Record choose_program(const Records& records, const Record& graph, const runtime
   for (const Target& target : has_no_choice ? TargetList({"cuda"}) : settings.target_list) {
     if (target.is_implied) continue;
     try {
-      const Record& program = find_for(target, all, usable, levels, settings.device).record;
+      const Record& program = find_for(target, all, usable, best_level, settings.device).record;
       for (const std::string& obstacle : obstacles) settings.write_log("targets", obstacle);
       return program;
     } catch (const Error& error) {

@@ -108,6 +108,11 @@ Reg TermWriter::load(const Term& term) {
     return b_.read({access.dtype}, guard ? select(guard, address, b_.fault()) : address);
   }
   const Type type{access.dtype, point_.lanes};
+  // Before AVX-512, narrow types have no masked loads. Their vectors are small enough for the fault's record.
+  if (guard && guard.type().lanes == 1 && !point_.mask && step.is(1) && !lanes_scatter &&
+      !b_.target().is_gpu && size_of(access.dtype) < 4 &&
+      point_.lanes * size_of(access.dtype) <= int{sizeof(runtime::IndexFault)})
+    return b_.read(type, select(guard, address, b_.fault()));
   const Reg mask = both(point_.mask, guard ? b_.splat(guard, point_.lanes) : guard);
   if (step.is(1) && !lanes_scatter) return b_.read(type, address, mask, access.is_aligned);
   const Reg bytes = lane_bytes(b_, access, point_);
@@ -160,6 +165,19 @@ void finish_point(Builder& b, const Expression& epilogue, const Access& result, 
                   Reg anchor, Regs known) {
   TermWriter writer(b, epilogue, point, with_anchor(epilogue, anchor, std::move(known)));
   store_at(b, result, point, writer.value(static_cast<int>(epilogue.terms.size()) - 1));
+}
+
+void finish_points(Builder& b, const Expression& epilogue, const Access& result,
+                   const std::vector<Point>& points, const Regs& anchors) {
+  std::vector<TermWriter> writers;
+  writers.reserve(points.size());
+  for (size_t i = 0; i < points.size(); ++i)
+    writers.emplace_back(b, epilogue, points[i], with_anchor(epilogue, anchors[i]));
+  const int last = static_cast<int>(epilogue.terms.size()) - 1;
+  for (int term = 0; term <= last; ++term) {
+    for (TermWriter& writer : writers) writer.value(term);
+  }
+  for (size_t i = 0; i < points.size(); ++i) store_at(b, result, points[i], writers[i].value(last));
 }
 
 }  // namespace jitney::kernels

@@ -51,6 +51,10 @@ class TermWriter {
 
 /// Places for an expression's terms, with `anchor` in those of its anchors.
 Regs with_anchor(const Expression& expression, Reg anchor, Regs known = {});
+/// The same for several points, term by term. One point's chain of operations is longer than a CPU looks
+/// ahead.
+void finish_points(Builder& b, const Expression& epilogue, const Access& result,
+                   const std::vector<Point>& points, const Regs& anchors);
 
 /// Computes an epilogue from the value of its anchor, and stores the result.
 void finish_point(Builder& b, const Expression& epilogue, const Access& result, const Point& point,

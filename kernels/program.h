@@ -33,7 +33,8 @@ inline constexpr Type pointer_type{u8, 1, true};
 //   gather, scatter  (pointer, byte offsets[, value][, mask])
 //   prefetch       into the cache of level `immediate`
 //   call           the routine `symbol`, for each lane
-//   intrinsic      the GPU's function `symbol`, which may have effects, on scalars; defines `numbers`
+//   intrinsic      the GPU's function `symbol` on scalars, or LLVM's on the bits of its operands. It may have
+//                  effects, and defines `numbers`.
 //   loop           (begin, end, step, initial values...): runs blocks[0] at least once; defines `numbers`
 //   branch         (condition): runs blocks[0] or blocks[1]; defines `numbers`
 // clang-format off
@@ -79,6 +80,8 @@ struct Program {
   std::vector<Block> blocks;
   /// Of a GPU's block.
   int threads = 0;
+  /// What its intrinsics need beyond the CPU's level, as LLVM lists features.
+  std::string features;
 };
 
 std::string to_text(const Program& program);

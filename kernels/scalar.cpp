@@ -57,6 +57,11 @@ Reg saturate_to_integer(Reg x, DType to) {
   Builder& b = *x.builder;
   const double limit = std::ldexp(1.0, width_of(to) - (is_signed_integer(to) ? 1 : 0));
   const auto floor = static_cast<double>(smallest(to));
+  if (size_of(to) < 4) {
+    // Every such number is a float. The first comparison fails for NaN.
+    const Reg number = is_signed_integer(to) ? select(equal(x, x), x, 0.0) : x;
+    return b.convert(b.convert(at_most(select(number > floor, number, floor), limit - 1), i32), to);
+  }
   const Reg inside = b.convert(select((x > floor) & (x < limit), x, 0.0), to);
   return select(x >= limit, largest(to), select(x <= floor, smallest(to), inside));
 }
@@ -113,6 +118,12 @@ Reg cast(Reg value, DType to) {
   Builder& b = *value.builder;
   const DType from = value.type().element;
   if (from == to) return value;
+  if (size_of(from) < 4 && to == i32 && b[value].opcode == Opcode::convert) {
+    // A number that has just been saturated fits as it is.
+    const Reg wide{&b, b[value].operands[0]};
+    const auto is_from_float = [&] { return is_float(Reg{&b, b[wide].operands[0]}.type().element); };
+    if (wide.type().element == i32 && b[wide].opcode == Opcode::convert && is_from_float()) return wide;
+  }
   if (from == f16 || from == bf16) return cast(widen_half(value), to);
   if (to == f16 || to == bf16) return narrow_to_half(cast(value, f32), to);
   if (to == boolean) return not_equal(value, 0);

@@ -13,7 +13,11 @@ std::string name(const LoopsSpec& spec) {
   return (spec.blocks.size() == spec.extents.size() ? "map" : "row") + name_ops(spec.expression);
 }
 std::string name(const ContractionSpec& spec) {
-  return fmt::format("contraction_{}x{}{}", spec.tile.rows, spec.tile.vectors, name_ops(spec.epilogue));
+  constexpr std::string_view dots[] = {"", "_i16", "_i7", "_vnni", "_sdot", "_bf16", "_amx_i8", "_amx_bf16"};
+  const std::string operands = spec.codes.bits > 0 ? fmt::format("_q{}", spec.codes.bits)
+                                                   : std::string(dots[static_cast<int>(spec.dot.kind)]);
+  return fmt::format("contraction{}_{}x{}{}", operands, spec.tile.rows, spec.tile.vectors,
+                     name_ops(spec.epilogue));
 }
 std::string name(const AttentionSpec&) { return "attention"; }
 std::string name(const DepthwiseSpec& spec) {

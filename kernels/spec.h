@@ -104,13 +104,56 @@ struct Tile {
   auto fields() const { return std::tie(rows, vectors, prefetches); }
 };
 
+/// The instructions that multiply narrow operands. The weight is i8, or bf16 for the halves.
+enum class DotKind : uint8_t {
+  none,
+  /// i16, on any CPU.
+  shorts,
+  /// u8, with weights of at most `largest_small_byte` either way, whose pairs of products fit 16 bits.
+  small_bytes,
+  /// u8 by VNNI, and i8 by Arm's dot products.
+  bytes,
+  signed_bytes,
+  halves,
+  /// u8 and bf16 by AMX.
+  matrix_bytes,
+  matrix_halves,
+};
+
+inline constexpr int largest_small_byte = 64;
+
+struct Dot {
+  DotKind kind = DotKind::none;
+  /// Whether ordinary arithmetic stands in for the instruction.
+  bool is_expanded = false;
+
+  explicit operator bool() const { return kind != DotKind::none; }
+  auto fields() const { return std::tie(kind, is_expanded); }
+};
+
+/// A weight whose element is (code - zero point) * scale, with one of each for a block of a column. The codes
+/// are laid out as [panel][word][column], lowest bits first, and the rest as [panel][block][column].
+struct CodeBlocks {
+  /// 0 for a weight that is not coded.
+  int32_t bits = 0;
+  int32_t size_log2 = 0;
+  Access scales;
+  /// Without, they are half of 2 to the `bits`.
+  bool has_zero_points = false;
+  Access zero_points;
+
+  auto fields() const { return std::tie(bits, size_log2, scales, has_zero_points, zero_points); }
+};
+
 /// Matrix products, and convolutions over a view of their windows. The loops are the batch loops, the row
 /// loops, the column loop and the innermost depth loop. A panel is the columns of one tile.
 ///
 /// The depth is a list of runs among the launch integers, from slot `first_run`, each as: offset in `left`,
 /// first row in `right`, length. A block of runs is summed into all of a task's tiles before the next.
+/// With a `dot`, a step of the depth is one word.
 struct ContractionSpec {
   DType dtype = f32;
+  Dot dot;
   Tile tile;
   std::vector<Int> batch_extents;
   std::vector<Int> row_extents;
@@ -135,6 +178,10 @@ struct ContractionSpec {
   /// If `prepacked`, a weight laid out as [batch][panel][depth][column], with steps for the batch alone.
   Access right;
   bool prepacked = false;
+  CodeBlocks codes;
+  /// Whether each panel of a 16-bit or coded weight is turned into f32 once, and not in registers for each
+  /// tile.
+  bool widens_panels = false;
   /// If `prepacked`: the weights of a later step, which the last task of each thread's share starts to fetch.
   /// The integer in slot `following_slot` is the distance between the shares' starts.
   int32_t following = 0;
@@ -144,10 +191,10 @@ struct ContractionSpec {
   Access result;
 
   auto fields() const {
-    return std::tie(dtype, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs,
+    return std::tie(dtype, dot, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs,
                     lists_steps, first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
-                    rows_outermost, left, right, prepacked, following, following_slot, tasks_per_share,
-                    epilogue, result);
+                    rows_outermost, left, right, prepacked, codes, widens_panels, following, following_slot,
+                    tasks_per_share, epilogue, result);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "runtime/arithmetic.h"
+#include "runtime/cpu_extensions.h"
 #include "runtime/fail.h"
 
 namespace jitney::runtime {
@@ -24,6 +25,8 @@ std::vector<std::string> runnable_cpu_levels() {
 std::string runnable_cpu_level(std::string_view level) {
   const std::vector<std::string> runnable = runnable_cpu_levels();
   if (level.empty()) return runnable.back();
+  const auto extensions = CpuExtensions::named_in(level);
+  level = plain_level(level);
   if (features_of(level).empty()) {
     fail(ErrorCode::invalid_input, "unknown CPU level \"{}\": this CPU runs {}", level,
          fmt::join(runnable, ", "));
@@ -32,10 +35,17 @@ std::string runnable_cpu_level(std::string_view level) {
     fail(ErrorCode::unsupported, "this CPU cannot run level {}: it runs {}", level,
          fmt::join(runnable, ", "));
   }
+  if (const auto own = CpuExtensions::of_host(level); !own.suffice_for(extensions)) {
+    fail(ErrorCode::unsupported, "this CPU cannot run level {}{}: it runs {}{}", level, extensions.suffix(),
+         level, own.suffix());
+  }
+  if (extensions.amx && !extensions.emulated && !enable_amx())
+    fail(ErrorCode::unsupported, "the system does not let this process use AMX");
   return std::string(level);
 }
 
 std::string_view features_of(std::string_view level) {
+  level = plain_level(level);
   if (level == "x86-64") return "x86-64 with SSE2";
   if (level == "x86-64-v3") return "x86-64 with AVX2, FMA and F16C";
   if (level == "x86-64-v4") return "x86-64 with AVX-512";

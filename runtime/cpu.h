@@ -10,7 +10,8 @@ namespace jitney::runtime {
 /// The levels that this CPU can run, the best one last.
 std::vector<std::string> runnable_cpu_levels();
 
-/// The named level, or the best one for an empty name. Throws if it is unknown or this CPU cannot run it.
+/// The named level without its extensions, or the best one for an empty name. Throws if it is unknown or this
+/// CPU cannot run it.
 std::string runnable_cpu_level(std::string_view level);
 
 /// What a level asks of a CPU, for messages. Empty for a name that is no level.

@@ -45,10 +45,10 @@ int resolve_threads(int threads) {
 }
 
 void check_precision(const std::string& precision, const TargetList& targets) {
-  if (precision == "f32") return;
-  if (precision != "tf32" && precision != "f16" && precision != "bf16") {
-    fail(ErrorCode::unsupported, "the precision \"{}\" is not supported; expected f32, tf32, f16 or bf16",
-         precision);
+  if (precision == "f32" || precision == "bf16" || precision == "int8") return;
+  if (precision != "tf32" && precision != "f16") {
+    fail(ErrorCode::unsupported,
+         "the precision \"{}\" is not supported; expected f32, bf16, int8, tf32 or f16", precision);
   }
   if (targets.find("cuda") == nullptr) {
     fail(ErrorCode::unsupported, R"(the precision "{}" is not supported without the target "cuda")",

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bindings, bundles, latency, memory, micro, serving, speed, targets
+from . import bindings, bundles, latency, low_precision, memory, micro, serving, speed, targets
 from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
@@ -19,6 +19,8 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "shipped": shipped.shipped,
     "agree": shipped.agree,
     "streams": shipped.streams,
+    "quantized": low_precision.quantized,
+    "precisions": low_precision.precisions,
     "start": latency.start,
     "shapes": latency.shapes,
     "bundles": bundles.bundles,

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .suite import MODELS, ROOT, Case, Shape, ensure_exported, make_inputs
+from .suite import MODELS, ROOT, Arrays, Case, Shape, ensure_exported, make_inputs
 
 JITNEY, ONNXRUNTIME, OPENVINO = ENGINES = ("jitney", "onnxruntime", "openvino")
 TITLES = {JITNEY: "Jitney", ONNXRUNTIME: "ONNX Runtime", OPENVINO: "OpenVINO"}
@@ -82,11 +82,16 @@ class Engine:
 
     def run(self, case: Case) -> float:
         """Runs once, and keeps the inputs for later requests. Returns the seconds that it took."""
-        return self._ask("run", inputs=self._write_inputs(case), output=None)["seconds"]
+        return self._ask("run", inputs=self._write(make_inputs(MODELS[case.model], case.shape)), output=None)[
+            "seconds"
+        ]
 
     def output(self, case: Case) -> NDArray[np.float32]:
+        return self.output_for(make_inputs(MODELS[case.model], case.shape))
+
+    def output_for(self, inputs: Arrays) -> NDArray[np.float32]:
         file = self._folder / "output.npy"
-        self._ask("run", inputs=self._write_inputs(case), output=str(file))
+        self._ask("run", inputs=self._write(inputs), output=str(file))
         return np.asarray(np.load(file), np.float32)
 
     def load_script(self, script: Path) -> float:
@@ -144,9 +149,9 @@ class Engine:
         # The id that clock_getcpuclockid(3) gives, which Python does not wrap.
         return time.clock_gettime(~self._process.pid << 3 | 2)
 
-    def _write_inputs(self, case: Case) -> dict[str, str]:
+    def _write(self, inputs: Arrays) -> dict[str, str]:
         files = {}
-        for name, array in make_inputs(MODELS[case.model], case.shape).items():
+        for name, array in inputs.items():
             files[name] = str(self._folder / f"{name}.npy")
             np.save(files[name], array)
         return files

@@ -100,7 +100,8 @@ def export(name: str) -> None:
     path = model_path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     if model.source == "hub":
-        path.symlink_to(hf_hub_download(model.architecture, "onnx/model.onnx"))
+        file = "onnx/model_quantized.onnx" if model.original else "onnx/model.onnx"
+        path.symlink_to(hf_hub_download(model.architecture, file))
         return
 
     network, example = make_network(model, "eager")

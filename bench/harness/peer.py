@@ -19,7 +19,7 @@ from .suite import MODELS, Arrays
 
 Reply = dict[str, float]
 Session = Callable[[Arrays], Any]
-Loader = Callable[[str, int], Session]
+Loader = Callable[[str, int, str], Session]
 
 
 def import_onnxruntime() -> Loader:
@@ -27,7 +27,7 @@ def import_onnxruntime() -> Loader:
 
     onnxruntime.disable_telemetry_events()
 
-    def load(path: str, threads: int) -> Session:
+    def load(path: str, threads: int, _precision: str) -> Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -41,9 +41,9 @@ def import_openvino() -> Loader:
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     import openvino
 
-    def load(path: str, threads: int) -> Session:
+    def load(path: str, threads: int, precision: str) -> Session:
         config = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision,
             "INFERENCE_NUM_THREADS": threads,
             "PERFORMANCE_HINT": "LATENCY",
         }
@@ -85,10 +85,12 @@ class Peer:
         self._inputs: Arrays = {}
         self._repeated: Callable[[], object] = self._call
 
-    def load(self, model: str, path: str, threads: int, **_jitney_options: bool) -> Reply:
-        self._model, self._path, self._threads = MODELS[model], path, threads
+    def load(
+        self, model: str, path: str, threads: int, precision: str = "f32", **_jitney_options: bool
+    ) -> Reply:
+        self._model, self._path, self._settings = MODELS[model], path, (threads, precision)
         start = time.perf_counter()
-        self._session = self._loader(path, threads)
+        self._session = self._loader(path, *self._settings)
         return {"seconds": time.perf_counter() - start}
 
     def run(self, inputs: dict[str, str], output: str | None) -> Reply:
@@ -131,7 +133,7 @@ class Peer:
         start = time.perf_counter()
         for _ in range(count):
             del self._session
-            self._session = self._loader(self._path, self._threads)
+            self._session = self._loader(self._path, *self._settings)
             self._call()
         return {"seconds": time.perf_counter() - start}
 
@@ -141,7 +143,7 @@ class Peer:
             traffic = pool.submit(time_calls, self._call, callers, 1, lambda: not swapped.is_set())
             try:
                 start = time.perf_counter()
-                session = self._loader(path, self._threads)
+                session = self._loader(path, *self._settings)
                 session(self._inputs)
                 self._session = session
                 seconds = time.perf_counter() - start

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +32,8 @@ class Model:
     config: Mapping[str, object] = field(default_factory=dict)
     # The side of the one image size that the model takes; None if it takes any.
     fixed_image: int | None = None
+    # For a quantized model: the f32 model that it was made from.
+    original: str = ""
 
     @property
     def reads_text(self) -> bool:
@@ -80,6 +82,11 @@ MODELS = {
     # One layer with room for long inputs, for the memory of attention.
     "attention": Model("encoder", "bert", MINILM | {"num_hidden_layers": 1, "max_position_embeddings": 4096}),
 }
+MODELS |= {
+    "minilm-hub-int8": replace(MODELS["minilm-hub"], original="minilm-hub"),
+    "bert-int8": replace(MODELS["bert"], original="bert"),
+    "resnet50-qdq": replace(MODELS["resnet50"], original="resnet50"),
+}
 
 
 @dataclass(frozen=True)
@@ -119,10 +126,17 @@ SUITES = {
     ),
 }
 
+QUANTIZED = (
+    Case("minilm-int8-16", "minilm-hub-int8", (1, 16)),
+    Case("minilm-int8-128", "minilm-hub-int8", (1, 128)),
+    Case("bert-int8-128", "bert-int8", (1, 128)),
+    Case("resnet50-qdq", "resnet50-qdq", IMAGE),
+)
+
 # So small that it measures the cost of a call, and no kernel.
 OVERHEAD_CASE = "mlp"
 
-CASES = {case.name: case for suite in SUITES.values() for case in suite}
+CASES = {case.name: case for suite in (*SUITES.values(), QUANTIZED) for case in suite}
 
 
 def model_path(name: str) -> Path:
@@ -132,13 +146,15 @@ def model_path(name: str) -> Path:
 def ensure_exported(name: str) -> Path:
     """Exports in another process, which takes PyTorch's memory and threads with it when it ends."""
     if not model_path(name).exists():
-        subprocess.run([sys.executable, "-m", "harness.export", name], check=True)
+        model = MODELS[name]
+        maker = "harness.quantize" if model.original and model.source != "hub" else "harness.export"
+        subprocess.run([sys.executable, "-m", maker, name], check=True)
     return model_path(name)
 
 
-def make_inputs(model: Model, shape: Shape) -> Arrays:
+def make_inputs(model: Model, shape: Shape, seed: int = 0) -> Arrays:
     """The same inputs every time."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     if model.reads_text:
         inputs: Arrays = {
             "input_ids": random.integers(0, TOKEN_LIMIT, shape),

@@ -165,7 +165,8 @@ class Program {
         ->check(CLI::Range(1, 4096));
     add_target_options(command);
     command
-        .add_option("--precision", options_.precision, "On a GPU, multiply f32 operands as tf32, f16 or bf16")
+        .add_option("--precision", options_.precision,
+                    "Multiply f32 operands as bf16 or int8, or on a GPU as tf32 or f16")
         ->capture_default_str();
     command.add_flag_callback(
         "--exact", [this] { options_.specialize = Specialize::exact; }, "Bake every size into the kernels");

@@ -44,8 +44,8 @@ struct Options {
   /// or else JITNEY_CPU's or the host's. "cuda" may name an architecture, such as sm_90, or else the
   /// device's.
   std::vector<std::string> targets = {"cpu"};
-  /// "f32" computes in the graph's own types. "tf32", "f16" and "bf16" let a GPU round the operands of f32
-  /// products and convolutions to that type; their sums, and all else, stay in f32.
+  /// "f32" computes in the graph's own types. "bf16" and "int8", and on a GPU "tf32" and "f16", let the
+  /// operands of f32 products and convolutions be rounded to that type. All else stays in f32.
   std::string precision = "f32";
   Specialize specialize = Specialize::automatic;
   Strict strict = Strict::off;

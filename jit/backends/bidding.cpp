@@ -4,6 +4,7 @@
 #include <set>
 
 #include "jit/backends/registry.h"
+#include "jit/passes/operands.h"
 #include "runtime/plan.h"
 
 namespace jitney::jit {
@@ -63,7 +64,8 @@ std::vector<backend::Node> show(const Ir& ir, const std::vector<int32_t>& uses) 
   for (NodeId id = 0; id < ir.size(); ++id) {
     if (uses[id] == 0) continue;
     backend::Node& shown = nodes[id];
-    shown.op = std::visit(Description{shown}, ir[id].primitive);
+    const bool is_own = !ir[id].on_device() && has_narrow_form(ir, ir[id]);
+    shown.op = is_own ? "other" : std::visit(Description{shown}, ir[id].primitive);
     shown.dtype = ir[id].dtype();
     shown.shape.assign(ir[id].shape().begin(), ir[id].shape().end());
     shown.is_weight = ir[ir.base_of(id)].is<prim::Constant>();

@@ -4,6 +4,7 @@
 
 #include "jit/backends/registry.h"
 #include "jit/graph/evaluator.h"
+#include "jit/passes/operands.h"
 #include "runtime/team.h"
 
 namespace jitney::jit {
@@ -96,9 +97,7 @@ NodeId call_library(const Ir& from, const Candidate& candidate, Ir& ir, std::vec
 
 double contraction_flops(const Ir& ir, const Node& node) {
   if (!node.is<prim::MatMul>() && !node.is<prim::Conv>()) return 0;
-  const int64_t depth = node.is<prim::MatMul>() ? ir[node.inputs[0]].shape().back()
-                                                : ir[node.inputs[1]].elements / node.shape()[1];
-  return 2.0 * static_cast<double>(node.elements) * static_cast<double>(depth);
+  return 2.0 * static_cast<double>(node.elements) * static_cast<double>(depth_of(ir, node));
 }
 
 Shape axes_of(const backend::Operand& operand) {

@@ -125,7 +125,10 @@ class Exporter {
       linked_files_.emplace_back(kernel.name, kernel.code);
     }
     std::set<std::string> routines;
-    for (const ExportTarget& target : targets_) {
+    for (size_t index = 0; index < targets_.size(); ++index) {
+      ExportTarget target = programs_[0][index].target;
+      for (const std::vector<Program>& programs : programs_)
+        target.extensions.add(programs[index].target.extensions);
       if (!architectures_.contains(target.architecture())) {
         const Libraries libraries(kernels_, target, options_.name);
         architectures_.emplace(target.architecture(),
@@ -134,7 +137,7 @@ class Exporter {
       const auto& [libraries, shared_path] = architectures_.at(target.architecture());
       routines.insert(libraries.routines().begin(), libraries.routines().end());
       summary_.targets.push_back(
-          {std::string(target.cpu->level), target.cuda_architecture, shared_path, libraries.static_path()});
+          {target.level(), target.cuda_architecture, shared_path, libraries.static_path()});
     }
     summary_.routines.assign(routines.begin(), routines.end());
   }

@@ -12,6 +12,7 @@
 #include "jit/passes/passes.h"
 #include "jit/plan/drafting.h"
 #include "jit/plan/lowering.h"
+#include "kernels/cpu/dot.h"
 #include "runtime/arguments.h"
 #include "runtime/branches.h"
 #include "runtime/executor.h"
@@ -34,8 +35,7 @@ std::optional<Graph> tuned_graph(const Graph& graph, const ExportTarget& target,
   const runtime::Settings& own = graph.state()->settings();
   if (!own.tune && own.tuning_file.empty()) return std::nullopt;
   const bool has_backend = own.target_list.size() > (own.target_list.find("cuda") != nullptr ? 2 : 1);
-  if (!has_backend && target == ExportTarget{&kernels::cpu_target(own.cpu_level), own.cuda_architecture})
-    return graph;
+  if (!has_backend && target == ExportTarget::of(own)) return graph;
   try {
     return make_graph(function_of(graph), std::move(settings), nullptr);
   } catch (const Error& error) {
@@ -97,7 +97,7 @@ class ProgramPlanner {
         tuned_(tuned_graph(graph, target, settings_)),
         weights_(parts.weights),
         writer_(parts.records, std::bind_front(&ProgramWeights::store, &weights_)),
-        program_{target} {}
+        program_{{target.cpu, target.cuda_architecture}} {}
 
   void add_call(const FlatTypes& inputs) {
     exits_before_ = std::ssize(exit_numbers_);
@@ -116,7 +116,7 @@ class ProgramPlanner {
 
   Program finish() {
     program_.memory.weight_bytes = weights_.bytes();
-    program_.record.text(field::Program::cpu_level, program_.target.cpu->level)
+    program_.record.text(field::Program::cpu_level, program_.target.level())
         .number(field::Program::cuda_architecture, program_.target.cuda_architecture)
         .numbers(field::Program::thread_counts, parts_.options.thread_counts)
         .numbers(field::Program::l2_sizes, parts_.options.l2_sizes)
@@ -211,6 +211,8 @@ class ProgramPlanner {
     Numbers kernels;
     for (StepDraft& step : draft.steps) {
       kernels.push_back(step.has_kernel() ? parts_.kernels.add(step, program_.target) : 0);
+      if (const auto* product = std::get_if<kernels::ContractionSpec>(&step.spec))
+        program_.target.extensions.add(kernels::extensions_for(product->dot));
       plan.steps.push_back(std::move(step.step));
     }
     program_.memory.cover({0, plan.arena_bytes, plan.scratch_bytes, plan.device_arena_bytes});

@@ -24,6 +24,7 @@ struct BundleParts {
 
 /// All plans of one graph for one target.
 struct Program {
+  /// With only the extensions that its kernels use.
   ExportTarget target;
   /// Complete but for its library.
   bundle::RecordBuilder record;

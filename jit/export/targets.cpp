@@ -30,6 +30,11 @@ void add_once(std::vector<T>& list, const T& item) {
 
 }  // namespace
 
+ExportTarget ExportTarget::of(const runtime::Settings& settings) {
+  return {&kernels::cpu_target(settings.cpu_level), settings.cuda_architecture,
+          runtime::CpuExtensions::meant_by(settings.cpu_level)};
+}
+
 std::vector<ExportTarget> export_targets(const std::vector<std::string>& names,
                                          const runtime::Settings& settings) {
   std::vector<Target> listed;
@@ -37,37 +42,41 @@ std::vector<ExportTarget> export_targets(const std::vector<std::string>& names,
   if (names.empty()) listed.assign(settings.target_list.begin(), settings.target_list.end());
 
   std::vector<ExportTarget> targets;
-  std::vector<const kernels::CpuTarget*> levels;
+  std::vector<ExportTarget> levels;
   std::vector<int> architectures;
   for (const Target& target : listed) {
     if (target.kind == "cuda") {
       add_once(architectures, architecture_for(target, settings));
     } else if (target.kind == "cpu") {
-      const kernels::CpuTarget& level = target.detail.empty() ? kernels::cpu_target(settings.cpu_level)
-                                                              : kernels::find_cpu_target(target.detail);
-      add_once(levels, &level);
-      if (!target.is_implied && !(names.empty() && is_pinned_to_gpu(settings))) add_once(targets, {&level});
+      ExportTarget level = ExportTarget::of(settings);
+      level.cuda_architecture = 0;
+      if (!target.detail.empty()) {
+        level.cpu = &kernels::find_cpu_target(runtime::plain_level(target.detail));
+        level.extensions = runtime::CpuExtensions::named_in(target.detail);
+      }
+      add_once(levels, level);
+      if (!target.is_implied && !(names.empty() && is_pinned_to_gpu(settings))) add_once(targets, level);
     } else {
       fail(ErrorCode::unsupported,
            "a bundle holds Jitney's own kernels, for the targets cpu and cuda, and cannot hold \"{}\"",
            to_string(target));
     }
   }
-  if (levels.empty()) levels.push_back(&kernels::cpu_target(runtime::runnable_cpu_levels().front()));
+  if (levels.empty()) levels.push_back({&kernels::cpu_target(runtime::runnable_cpu_levels().front())});
   for (const int architecture : architectures) {
-    for (const kernels::CpuTarget* level : levels) targets.push_back({level, architecture});
+    for (const ExportTarget& level : levels) targets.push_back({level.cpu, architecture, level.extensions});
   }
   return targets;
 }
 
 runtime::Settings settings_for(const ExportTarget& target, runtime::Settings settings) {
-  const std::string name = bundle::target_name(target.cpu->level, target.cuda_architecture);
+  const std::string name = bundle::target_name(target.level(), target.cuda_architecture);
   // Where pins put some nodes on the GPU, the order of the graph's own list still decides about the others.
   const bool is_cpu_first = target.cuda_architecture != 0 && is_pinned_to_gpu(settings) &&
                             &settings.target_list.host() < settings.target_list.find("cuda");
   settings.targets = is_cpu_first ? std::vector<std::string>{"cpu", name} : std::vector{name};
   settings.target_list = TargetList(settings.targets);
-  settings.cpu_level = target.cpu->level;
+  settings.cpu_level = target.level();
   settings.cuda_architecture = target.cuda_architecture;
   for (const Pin& pin : settings.pins) {
     if (settings.target_list.find(pin.target) == nullptr)

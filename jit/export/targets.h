@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/cpu/target.h"
+#include "runtime/cpu_extensions.h"
 #include "runtime/settings.h"
 
 namespace jitney::jit {
@@ -12,6 +13,11 @@ namespace jitney::jit {
 struct ExportTarget {
   const kernels::CpuTarget* cpu;
   int cuda_architecture = 0;
+  runtime::CpuExtensions extensions = {};
+
+  /// What a graph with these settings runs on here.
+  static ExportTarget of(const runtime::Settings& settings);
+  std::string level() const { return std::string(cpu->level) + extensions.suffix(); }
 
   /// "x86_64" or "aarch64". The levels of one share their libraries.
   std::string_view architecture() const { return cpu->triple.substr(0, cpu->triple.find('-')); }

@@ -86,6 +86,7 @@ Precision precision_of(const runtime::Settings& settings) {
   return name == "tf32"   ? Precision::tf32
          : name == "f16"  ? Precision::f16
          : name == "bf16" ? Precision::bf16
+         : name == "int8" ? Precision::int8
                           : Precision::full;
 }
 

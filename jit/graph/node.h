@@ -19,8 +19,8 @@ using kernels::ScalarOp;
 /// A node's position in its Ir. A node comes after its inputs.
 using NodeId = int32_t;
 
-/// The type to which a GPU may round the operands of an f32 product.
-enum class Precision : uint8_t { full, tf32, f16, bf16 };
+/// The type to which the operands of an f32 product may be rounded.
+enum class Precision : uint8_t { full, tf32, f16, bf16, int8 };
 
 /// The primitives. Every operator is a composite of them.
 namespace prim {
@@ -96,8 +96,12 @@ struct Scan {
 };
 
 /// a[batch..., m, k] times b[batch..., k, n], or times one b[k, n] for the whole batch. The result and `a`
-/// are f32, f64, or 32- or 64-bit integers. So is `b`, or it is f16 or bf16 beside f32; on a GPU, `a` may
+/// are f32, f64, or 32- or 64-bit integers. So is `b`, or it is f16 or bf16 beside f32; `a` may
 /// then be of its type too.
+///
+/// Passes for the CPU make two more forms, where `b` is a weight. It is i8, beside u8, i8 or i16, with sums
+/// in i32. Or it is u8[k * bits / 8, n], and the scales and perhaps the zero points of its blocks follow as
+/// inputs.
 struct MatMul {
   Precision precision = Precision::full;
   bool operator==(const MatMul&) const = default;

@@ -148,7 +148,11 @@ struct Contract {
 
   void expect_contraction_types() const {
     expect_inputs(2);
-    if (node.on_device() && node.dtype() == f32 && is_half(in(0).dtype()))
+    if (node.dtype() == i32 && in(1).dtype() == i8) {
+      const DType left = in(0).dtype();
+      return expect(left == u8 || left == i8 || left == i16, "i8 is multiplied with u8, i8 or i16");
+    }
+    if (node.dtype() == f32 && is_half(in(0).dtype()))
       return expect(in(1).dtype() == in(0).dtype(), "16-bit operands have one type");
     expect_same_dtype();
     expect(size_of(node.dtype()) >= 4, "a contraction has a type of 32 or 64 bits");
@@ -156,7 +160,18 @@ struct Contract {
            "a contraction's operands have one type, or halves beside f32");
   }
 
+  void expect_coded_product() const {
+    expect(node.inputs.size() <= 4 && node.dtype() == f32 && in(0).dtype() == f32 && in(1).dtype() == u8,
+           "codes are bytes, beside f32");
+    for (size_t input = 1; input < node.inputs.size(); ++input) {
+      const Shape& shape = in(input).shape();
+      expect(shape.size() == 2 && shape[1] == node.shape().back() && in(0).shape().back() % shape[0] == 0,
+             "codes and their blocks divide the columns' depth");
+    }
+  }
+
   void operator()(const prim::MatMul&) const {
+    if (node.inputs.size() > 2) return expect_coded_product();
     expect_contraction_types();
     const Shape& a = in(0).shape();
     const Shape& b = in(1).shape();

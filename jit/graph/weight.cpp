@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "runtime/counters.h"
 #include "runtime/fail.h"
@@ -48,6 +49,18 @@ bool is_partly_subnormal(const Tensor& data) {
   return found && std::ranges::any_of(values, [](float value) { return std::fabs(value) > ordinary; });
 }
 
+template <class Byte>
+std::pair<int, int> range_of(const Tensor& data) {
+  // Unlike std::minmax_element, this becomes vector code.
+  Byte lowest = std::numeric_limits<Byte>::max();
+  Byte highest = std::numeric_limits<Byte>::min();
+  for (const Byte value : data.values<Byte>()) {
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+  }
+  return {lowest, highest};
+}
+
 /// The weights that are alive in this process.
 class Registry {
  public:
@@ -87,6 +100,9 @@ Weight::Weight(Tensor data, const cache::Hash& hash)
     : type_(data.type()),
       hash_(hash),
       has_dead_parts_(is_partly_subnormal(data)),
+      byte_range_(data.dtype() == u8   ? range_of<uint8_t>(data)
+                  : data.dtype() == i8 ? range_of<int8_t>(data)
+                                       : std::pair(0, 0)),
       owns_alone_(data.owner().use_count() == 1),
       stored_(counted(data)) {}
 

@@ -27,6 +27,9 @@ class Weight {
   /// channels that training gave up.
   bool has_dead_parts() const { return has_dead_parts_; }
 
+  /// For u8 and i8, the lowest and the highest element.
+  std::pair<int, int> byte_range() const { return byte_range_; }
+
   /// The elements in row-major order. After packing, this may have to rebuild them.
   Tensor tensor();
 
@@ -54,6 +57,7 @@ class Weight {
   TensorType type_;
   cache::Hash hash_;
   bool has_dead_parts_;
+  std::pair<int, int> byte_range_;
   std::mutex mutex_;
   /// Whether the original came with no other owner.
   bool owns_alone_;

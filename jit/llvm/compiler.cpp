@@ -95,6 +95,7 @@ std::string compile(const kernels::Program& program, const kernels::CpuTarget& t
     const std::string vector_bits = std::to_string(8 * target.vector_bytes);
     function->addFnAttr("min-legal-vector-width", vector_bits);
     function->addFnAttr("prefer-vector-width", vector_bits);
+    if (!program.features.empty()) function->addFnAttr("target-features", program.features);
   });
 }
 

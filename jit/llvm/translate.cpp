@@ -1,5 +1,6 @@
 #include "jit/llvm/translate.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -95,6 +96,7 @@ class Translator {
             llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
             {x[0], ir_.getInt32(0), ir_.getInt32(4 - instruction.immediate), ir_.getInt32(1)});
       case Opcode::call: return call(instruction, x);
+      case Opcode::intrinsic: return target_intrinsic(instruction, x);
       case Opcode::loop: return loop(instruction, x);
       case Opcode::branch: return branch(instruction, x[0]);
       default: return binary(instruction.opcode, type_at(instruction.operands[0]).element, x[0], x[1]);
@@ -191,6 +193,25 @@ class Translator {
       result = ir_.CreateInsertElement(result, ir_.CreateCall(routine, arguments), lane);
     }
     return result;
+  }
+
+  /// The types of an intrinsic's operands differ between versions of LLVM, and their bits do not.
+  llvm::Value* target_intrinsic(const Instruction& instruction, Values x) {
+#if LLVM_VERSION_MAJOR < 20
+    const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(instruction.symbol);
+#else
+    const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(instruction.symbol);
+#endif
+    ensure(id != llvm::Intrinsic::not_intrinsic, "LLVM knows the intrinsic");
+    llvm::SmallVector<llvm::Type*, 2> overloads;
+    // Only Arm's dot product is overloaded: on its sums, and on its bytes.
+    if (llvm::Intrinsic::isOverloaded(id))
+      overloads = {x[0]->getType(), widen(ir_.getInt8Ty(), 4 * type_at(instruction.operands[0]).lanes)};
+    const llvm::FunctionType* signature = llvm::Intrinsic::getType(ir_.getContext(), id, overloads);
+    for (unsigned i = 0; i < x.size(); ++i) x[i] = ir_.CreateBitCast(x[i], signature->getParamType(i));
+    llvm::Value* result = ir_.CreateIntrinsic(id, overloads, x);
+    for (const int number : instruction.numbers) values_[number] = result;
+    return nullptr;
   }
 
   llvm::Value* loop(const Instruction& instruction, const Values& x) {

@@ -53,9 +53,35 @@ Value spread_blocks(std::string_view op, Value blocks, size_t axis, int64_t bloc
   return take(blocks, arange(size) / block_size, along);
 }
 
-Value split_bytes(Value bytes, int64_t bits) {
+namespace {
+
+NodeId split_bytes(Ir& ir, NodeId bytes, int64_t bits) {
   if (bits == 8) return bytes;
-  return flatten(shift_right(unsqueeze(bytes, -1), cast(arange(0, 8, bits), u8)) & ((1 << bits) - 1), -2);
+  Shape shape = ir[bytes].shape();
+  const Shape split = join(shape, {8 / bits});
+  const NodeId places = ir.map(ScalarOp::mul, {ir.iota(8 / bits), ir.full_integer({8 / bits}, i64, bits)});
+  const NodeId shifted = ir.map(
+      ScalarOp::shift_right,
+      {ir.broadcast(ir.reshape(bytes, join(shape, {1})), split), ir.broadcast(ir.cast(places, u8), split)});
+  shape.back() *= 8 / bits;
+  return ir.reshape(ir.map(ScalarOp::bit_and, {shifted, ir.full_integer(split, u8, (1 << bits) - 1)}), shape);
+}
+
+}  // namespace
+
+NodeId decode_blocks(Ir& ir, NodeId bytes, int64_t bits, NodeId scales, NodeId zero_points) {
+  const NodeId codes = ir.cast(split_bytes(ir, bytes, bits), f32);
+  const Shape& shape = ir[codes].shape();
+  const auto spread = [&](NodeId by_block) {
+    const Shape& blocks = ir[by_block].shape();
+    return ir.reshape(
+        ir.broadcast(ir.reshape(by_block, join(blocks, {1})), join(blocks, {shape[1] / blocks[1]})), shape);
+  };
+  return ir.map(ScalarOp::mul, {ir.map(ScalarOp::sub, {codes, spread(zero_points)}), spread(scales)});
+}
+
+Value split_bytes(Value bytes, int64_t bits) {
+  return value_of(split_bytes(current_ir(), id_of(bytes), bits));
 }
 
 }  // namespace jitney::jit

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 
+#include "jit/graph/ir.h"
 #include "jitney/ops/axes.h"
 #include "jitney/value.h"
 
@@ -30,6 +31,10 @@ Quantization fit_quantization(Value x, const Axes& axes = {});
 
 /// Gives each of `size` positions along an axis the element of its block. The last block may be short.
 Value spread_blocks(std::string_view op, Value blocks, size_t axis, int64_t block_size, int64_t size);
+
+/// Rows of packed codes, as f32: (code - zero point) * scale, where a row has one of each for each of its
+/// equal blocks. The pass `coded_products` knows this form.
+NodeId decode_blocks(Ir& ir, NodeId bytes, int64_t bits, NodeId scales, NodeId zero_points);
 
 /// Each byte becomes `8 / bits` of them along the last axis, lowest bits first.
 Value split_bytes(Value bytes, int64_t bits);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "jit/backends/registry.h"
+#include "jit/passes/operands.h"
 #include "jit/passes/passes.h"
 
 namespace jitney::jit {
@@ -26,8 +27,8 @@ Side side_of_pin(const Node& node, const runtime::Settings& settings) {
 
 bool has_kernel(const Ir& ir, const Node& node, Side side) {
   if (const auto* host = node.as<prim::Host>()) return host->call->sorts_keys || host->call->side == side;
-  if (side == Side::host)
-    return !(node.is<prim::MatMul>() || node.is<prim::Conv>()) || ir[node.inputs[0]].dtype() == node.dtype();
+  if (has_narrow_form(ir, node)) return side == node.placement.side;
+  if (side == Side::host) return true;
   const auto holds_strings = [&](NodeId input) { return ir[input].dtype() == DType::string; };
   return !node.is<prim::Input>() && !node.is<prim::Constant>() && node.dtype() != DType::string &&
          std::ranges::none_of(node.inputs, holds_strings);

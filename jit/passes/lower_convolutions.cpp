@@ -8,8 +8,6 @@
 namespace jitney::jit {
 namespace {
 
-// With fewer channels, as in a photograph, runs along x are longer than runs along the channels.
-constexpr int64_t fewest_channels_last = 8;
 // The depthwise kernel unrolls the window, and carries a sum for each column that the window spans.
 constexpr int64_t most_depthwise_taps = 128;
 constexpr int64_t widest_depthwise_span = 32;
@@ -171,9 +169,9 @@ int winograd_patch(const Ir& ir, const Node& conv) {
   const prim::Conv& geometry = *conv.as<prim::Conv>();
   const Shape& window = ir[conv.inputs[1]].shape();
   const Shape ones{1, 1};
-  if (conv.dtype() != f32 || geometry.groups != 1 || geometry.strides != ones || geometry.dilations != ones ||
-      window[2] != 3 || window[3] != 3 || window[1] % widest_vector != 0 || window[0] < widest_vector ||
-      !is_plain_weight(ir, conv.inputs[1])) {
+  if (ir[conv.inputs[0]].dtype() != f32 || geometry.groups != 1 || geometry.strides != ones ||
+      geometry.dilations != ones || window[2] != 3 || window[3] != 3 || window[1] % widest_vector != 0 ||
+      window[0] < widest_vector || !is_plain_weight(ir, conv.inputs[1])) {
     return 0;
   }
   if (const auto patch = forced_patch(conv.placement.variant)) return *patch;

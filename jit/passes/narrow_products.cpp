@@ -4,6 +4,7 @@
 
 #include "jit/graph/element_types.h"
 #include "jit/graph/evaluator.h"
+#include "jit/passes/operands.h"
 #include "jit/passes/passes.h"
 
 namespace jitney::jit {
@@ -20,31 +21,38 @@ std::optional<DType> exact_half(const Ir& ir, NodeId id) {
   return is_half(dtype) ? std::optional(dtype) : std::nullopt;
 }
 
-/// The 16-bit type in which a GPU multiplies this node's operands, if any.
-std::optional<DType> operand_type(const Ir& ir, const Node& node) {
-  const auto* conv = node.as<prim::Conv>();
-  if ((conv == nullptr && !node.is<prim::MatMul>()) || !node.on_device() || node.is_static ||
-      node.dtype() != f32)
+/// The 16-bit type that holds a product's operands exactly, or that its precision allows.
+std::optional<DType> allowed_half(const Ir& ir, const Node& node) {
+  if ((!node.is<prim::Conv>() && !node.is<prim::MatMul>()) || node.is_static || node.dtype() != f32 ||
+      has_narrow_form(ir, node))
     return std::nullopt;
   const auto exact = exact_half(ir, node.inputs[0]);
   if (exact && exact == exact_half(ir, node.inputs[1])) return exact;
-  const Node& right = ir[node.inputs[1]];
-  const int64_t depth =
-      conv != nullptr ? right.elements / right.shape()[0] : ir[node.inputs[0]].shape().back();
-  const Precision precision = conv != nullptr ? conv->precision : node.as<prim::MatMul>()->precision;
-  if (depth < least_rounded_depth || precision < Precision::f16) return std::nullopt;
-  return precision == Precision::f16 ? f16 : bf16;
+  const Precision precision = precision_of(node);
+  if (depth_of(ir, node) < least_rounded_depth || precision < Precision::f16) return std::nullopt;
+  // A GPU has no integer kernels, and rounds to f16 instead.
+  return precision == Precision::bf16 ? bf16 : f16;
 }
 
-/// The same views, of another node of the shape of what is under them.
-NodeId with_base(Ir& ir, NodeId id, NodeId base) {
-  std::vector<NodeId> views;
-  for (; ir[id].is<prim::View>(); id = ir[id].inputs[0]) views.push_back(id);
-  for (size_t i = views.size(); i-- > 0;) {
-    const Node& node = ir[views[i]];
-    base = ir.view(base, node.shape(), node.as<prim::View>()->strides, node.as<prim::View>()->offset);
-  }
-  return base;
+bool has_cpu_weight_in_bf16(const Ir& ir, const Node& node, const runtime::Settings& settings) {
+  const auto is_weight = [&](const Node& right) {
+    return right.is_static && (node.is<prim::Conv>() || right.shape().size() == 2);
+  };
+  return is_own_cpu_product(node, settings) && is_weight(ir[node.inputs[1]]) &&
+         allowed_half(ir, node) == bf16;
+}
+
+/// The 16-bit type in which the node's processor multiplies its operands, if any.
+std::optional<DType> operand_type(const Ir& ir, const Node& node, const runtime::Settings& settings) {
+  if (node.on_device()) return allowed_half(ir, node);
+  if (!has_cpu_weight_in_bf16(ir, node, settings)) return std::nullopt;
+  const bool is_conv = node.is<prim::Conv>();
+  const int64_t run = ir[node.inputs[1]].shape()[is_conv ? 1 : 0];
+  if (run % 2 != 0 || run < fewest_channels_last) return std::nullopt;
+  // The vector instruction is twice as fast as FMA at best, and so no match for Winograd's method.
+  const runtime::CpuExtensions extensions = usable_extensions(settings);
+  const bool gains = extensions.amx || (extensions.bf16 && !(is_conv && winograd_patch(ir, node) != 0));
+  return gains ? std::optional(bf16) : std::nullopt;
 }
 
 NodeId narrowed(Ir& ir, NodeId id, DType half) {
@@ -92,7 +100,8 @@ Halves choose_storage(const Ir& ir, const std::vector<int32_t>& uses, const Halv
         its.half = halves[id];
         its.round_all = its.round_all || ir[input].elements >= ir[base].elements;
       } else {
-        (ir[id].is_map(ScalarOp::add) && ir[id].on_device() ? its.include_sums : its.need_digits) = true;
+        (ir[id].is_map(ScalarOp::add) && ir[id].on_device() == ir[base].on_device() ? its.include_sums
+                                                                                    : its.need_digits) = true;
       }
     }
   }
@@ -100,7 +109,8 @@ Halves choose_storage(const Ir& ir, const std::vector<int32_t>& uses, const Halv
   for (NodeId id = 0; id < ir.size(); ++id) {
     const Readers& its = readers[id];
     const bool may_round = !its.need_digits && (its.round_all || !its.include_sums);
-    if (may_round && ir[id].on_device() && !ir[id].is_static && !exact_half(ir, id)) stored[id] = its.half;
+    if (may_round && !ir[id].is<prim::Input>() && !ir[id].is_static && !exact_half(ir, id))
+      stored[id] = its.half;
   }
   return stored;
 }
@@ -111,7 +121,9 @@ void scale_products(Ir& ir, const runtime::Settings& settings) {
   if (settings.cuda_architecture == 0) return;
   rewrite(ir, [&](NodeId id, NodeId) {
     const Node& node = ir[id];
-    if (!node.is<prim::MatMul>() || !operand_type(ir, node) || ir[node.inputs[1]].is_static) return id;
+    if (!node.is<prim::MatMul>() || !node.on_device() || !allowed_half(ir, node) ||
+        ir[node.inputs[1]].is_static)
+      return id;
     std::vector<NodeId> operands = node.inputs;
     const double left_scale = take_scale(ir, operands[0]);
     const double scale = left_scale * take_scale(ir, operands[1]);
@@ -121,18 +133,25 @@ void scale_products(Ir& ir, const runtime::Settings& settings) {
 }
 
 void narrow_products(Ir& ir, const runtime::Settings& settings) {
-  if (settings.cuda_architecture == 0) return;
   const std::vector<int32_t> uses = ir.count_uses();
   Halves halves(uses.size());
+  bool has_work = false;
   for (NodeId id = 0; id < ir.size(); ++id) {
-    if (uses[id] > 0) halves[id] = operand_type(ir, ir[id]);
+    if (uses[id] == 0) continue;
+    halves[id] = operand_type(ir, ir[id], settings);
+    has_work = has_work || halves[id] || has_cpu_weight_in_bf16(ir, ir[id], settings);
   }
+  if (!has_work) return;
   const Halves stored_as = choose_storage(ir, uses, halves);
   rewrite(ir, [&](NodeId id, NodeId original) {
+    const Node& node = ir[id];
     if (const auto half = halves[original]) {
-      const Node& node = ir[id];
-      id = ir.intern(node.primitive, node.type,
-                     {narrowed(ir, node.inputs[0], *half), narrowed(ir, node.inputs[1], *half)});
+      NodeId right = narrowed(ir, node.inputs[1], *half);
+      if (!node.on_device()) right = packable(ir, right, node.is<prim::Conv>());
+      id = ir.intern(node.primitive, node.type, {narrowed(ir, node.inputs[0], *half), right});
+    } else if (node.is<prim::MatMul>() && has_cpu_weight_in_bf16(ir, node, settings)) {
+      // Without the instruction, a product of few rows still gains from reading half the bytes.
+      id = ir.intern(node.primitive, node.type, {node.inputs[0], narrowed(ir, node.inputs[1], bf16)});
     }
     const auto stored = stored_as[original];
     return stored ? ir.cast(ir.cast(id, *stored), f32) : id;

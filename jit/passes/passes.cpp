@@ -18,6 +18,9 @@ struct BuiltInPass {
 
 constexpr BuiltInPass passes[] = {
     {"assign_targets", assign_targets, false},
+    {"coded_products", coded_products},
+    {"integer_products", integer_products},
+    {"merge_ranges", merge_ranges},
     {"scale_products", scale_products},
     {"merge_products", merge_products},
     {"narrow_products", narrow_products, false},

@@ -18,6 +18,10 @@ inline constexpr std::string_view flush_subnormals = "flush_subnormals";
 inline constexpr std::string_view reuse_memory = "reuse_memory";
 }  // namespace optional_stage
 
+/// With fewer channels, as in a photograph, a convolution's runs along x are longer than those along the
+/// channels.
+inline constexpr int64_t fewest_channels_last = 8;
+
 bool is_enabled(const runtime::Settings& settings, std::string_view stage);
 
 /// If there is an observer, verifies the graph and shows it.
@@ -36,14 +40,21 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& ru
 
 /// Each node gets its side: that of its pin, or else that of the first of "cpu" and "cuda" in the list.
 void assign_targets(Ir& ir, const runtime::Settings& settings);
+/// On the CPU, a product with a weight that `decode_blocks` made reads the codes instead.
+void coded_products(Ir& ir, const runtime::Settings& settings);
+/// On the CPU, product(a - za, w - zw) for 8-bit a and w becomes a product of the codes, and corrections.
+/// Scales move behind it. A product's precision may quantize its operands first.
+void integer_products(Ir& ir, const runtime::Settings& settings);
+/// The minimum and the maximum of one node are found in one pass, which threads can share.
+void merge_ranges(Ir& ir, const runtime::Settings& settings);
 /// Where activations are rounded to 16 bits, product(x * s, y) becomes product(x, y) * s for a moderate
 /// number s.
 void scale_products(Ir& ir, const runtime::Settings& settings);
 /// On a GPU, products of one operand with several weights, as for attention's queries, keys and values,
 /// become slices of one product.
 void merge_products(Ir& ir, const runtime::Settings& settings);
-/// On a GPU, product(f32(x), f32(y)) becomes product(x, y) for 16-bit x and y. A product's precision may
-/// round its operands to that first.
+/// Where the processor multiplies them, product(f32(x), f32(y)) becomes product(x, y) for 16-bit x and y. A
+/// product's precision may round its operands to that first.
 void narrow_products(Ir& ir, const runtime::Settings& settings);
 /// Work on weights alone becomes a weight, which all plans share.
 void fold_constants(Ir& ir, const runtime::Settings& settings);

@@ -20,21 +20,23 @@ constexpr int64_t tasks_per_thread = 4;
 }  // namespace
 
 Blocking choose_blocking(const ProductSizes& sizes, int threads, int64_t l2_bytes) {
-  const auto [matrices, rows, depth, panels, panel_width, tile_rows, element_bytes] = sizes;
+  const auto [matrices, rows, depth, panels, panel_width, tile_rows, element_bytes, is_unblocked, copies_rows,
+              widens_panels] = sizes;
   const int64_t columns = panels * panel_width;
   int64_t row_blocks = ceil_div(rows, most_rows);
-  Blocking blocking{.deepest_block = depth <= deepest_single_block ? depth : deepest_block};
+  Blocking blocking{.deepest_block = is_unblocked || depth <= deepest_single_block ? depth : deepest_block};
   // Threads share out the larger of the activations and the weights, so that only the smaller is read by all.
   // Weights count double, since they come from further away.
   blocking.rows_outermost = rows * (depth + columns) > 2 * depth * columns;
 
   // If a task's rows do not stay in L2 at their full depth, each task fetches them again: then few are best.
-  const bool rows_stay = ceil_div(rows, row_blocks) * depth * element_bytes <= l2_bytes * 2 / 5;
+  const bool rows_stay =
+      !copies_rows && ceil_div(rows, row_blocks) * depth * element_bytes <= l2_bytes * 2 / 5;
   const int64_t wanted_tasks =
       threads == 1 ? 1 : ceil_div(threads * (rows_stay ? tasks_per_thread : 1), matrices);
   const int64_t shares = std::min<int64_t>(threads, wanted_tasks);
   if (blocking.rows_outermost) {
-    const bool weights_stay = depth * columns * element_bytes <= l2_bytes / 2;
+    const bool weights_stay = !widens_panels && depth * columns * element_bytes <= l2_bytes / 2;
     row_blocks = round_up(weights_stay ? ceil_div(rows, most_rows_for_small_weights) : row_blocks, shares);
   }
 

@@ -12,6 +12,11 @@ struct ProductSizes {
   int64_t panel_width;
   int64_t tile_rows;
   int64_t element_bytes;
+  /// Whether the kernel takes the whole depth at once, and whether each task copies its rows first.
+  bool is_unblocked = false;
+  bool copies_rows = false;
+  /// Whether each task turns its panels into f32 first.
+  bool widens_panels = false;
 };
 
 /// See kernels::ContractionSpec. No choice here changes the order of a sum.

@@ -13,8 +13,8 @@ using Kind = FusedValue::Kind;
 
 // Compile time grows faster than a kernel does, and so does the pressure on registers.
 constexpr int most_ops = 96;
-// The rest are for the result, an anchor's operands, and the inputs of the node that reaches the limit.
-constexpr size_t most_reads = runtime::max_step_buffers - 4;
+// The rest are for the result, and for an anchor's operands, their blocks and the weights that follow.
+constexpr size_t most_reads = runtime::max_step_buffers - 6;
 constexpr int most_repeated_ops = 12;
 // A product adds its depth, and may need a row and a column loop of extent 1.
 constexpr size_t loops_for_an_anchor = 3;
@@ -120,6 +120,10 @@ class KernelGrower {
     const int value = values[0];
     const FormId position = values_[value].position;
     const bool alone = exclusive && values.size() == 1;
+    const auto is_reduced = [&](NodeId input) { return facts_.row_length[input] > 0; };
+    if (node.is<prim::Map>() && domain_.moves_with(position, Role::reduced) && !facts_.repeatable[id] &&
+        std::ranges::count_if(node.inputs, is_reduced) > 1)
+      return refuse("it joins reductions of its own, which can share their pass");
     if (node.is<prim::Map>() && (facts_.repeatable[id] || (alone && computed_once(id, position)))) {
       for (int copy : values) {
         for (NodeId input : node.inputs)
@@ -281,18 +285,21 @@ NodeFacts::NodeFacts(const Ir& ir, bool fuses)
     if (is_reshape(ir, id)) row_length[id] = row_length[node.inputs[0]];
     if (!node.is<prim::Map>()) continue;
     ops[id] = 1;
+    // Work on single numbers moves out of every loop, and so is free where its operands are at hand anyway.
+    bool is_free = node.elements == 1;
     for (NodeId input : node.inputs) {
       row_length[id] = std::max(row_length[id], row_length[input]);
       const NodeId base = ir.base_of(input);
       ops[id] += repeatable[base] ? ops[base] : 0;
-      const int64_t read = repeatable[base]            ? largest_read[base]
-                           : ir[base].is<prim::Iota>() ? 0
-                                                       : ir[base].elements;
+      // A weight times a number of this call, such as a scale, reads no more than its result would.
+      const bool is_light = ir[base].is<prim::Iota>() || (ir[base].is<prim::Constant>() && !node.is_static);
+      const int64_t read = repeatable[base] ? largest_read[base] : is_light ? 0 : ir[base].elements;
+      is_free = is_free && (repeatable[base] || uses[input] > 1 || ir[base].inputs.empty());
       largest_read[id] = std::max(largest_read[id], read);
     }
     const bool cheap = node.as<prim::Map>()->op < ScalarOp::sqrt && !node.is_map(ScalarOp::rem) &&
                        !(node.is_map(ScalarOp::div) && is_integer(node.dtype()));
-    repeatable[id] = cheap && ops[id] <= most_repeated_ops && largest_read[id] < node.elements;
+    repeatable[id] = cheap && ops[id] <= most_repeated_ops && (largest_read[id] < node.elements || is_free);
   }
 }
 

@@ -1,28 +1,82 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
+#include "jit/graph/element_types.h"
+#include "jit/passes/operands.h"
 #include "jit/plan/blocking.h"
 #include "jit/plan/lowering.h"
 #include "jit/plan/product_loops.h"
-#include "kernels/cpu/tile.h"
+#include "kernels/cpu/dot.h"
+#include "kernels/cpu/matrix_tiles.h"
 #include "runtime/arithmetic.h"
+#include "runtime/fail.h"
 
 namespace jitney::jit {
 namespace {
 
 using kernels::ContractionSpec;
 
+// From this many rows on, converting a panel once costs less than doing so for each tile, or each row.
+constexpr int64_t fewest_rows_to_widen = 48;
+constexpr int64_t fewest_rows_to_decode = 3;
+
+kernels::Dot dot_for(const Planner& planner, const Node& product) {
+  using kernels::DotKind;
+  const Ir& ir = planner.ir;
+  const DType left = ir[product.inputs[0]].dtype();
+  if (left == product.dtype()) return {};
+  const runtime::CpuExtensions extensions = usable_extensions(planner.settings);
+  if (left == i16) return {DotKind::shorts, extensions.emulated || planner.target.level == "neon"};
+  if (left == i8) return {DotKind::signed_bytes, extensions.emulated};
+  if (left == bf16) return {extensions.amx ? DotKind::matrix_halves : DotKind::halves, extensions.emulated};
+  if (extensions.amx || extensions.vnni)
+    return {extensions.amx ? DotKind::matrix_bytes : DotKind::bytes, extensions.emulated};
+  const auto [lowest, highest] = ir[ir.base_of(product.inputs[1])].as<prim::Constant>()->weight->byte_range();
+  ensure(std::max(-lowest, highest) <= kernels::largest_small_byte, "pairs of products fit 16 bits");
+  return {DotKind::small_bytes, extensions.emulated};
+}
+
+/// Chooses the instructions and the tile.
+ContractionSpec start_spec(const Planner& planner, const Node& product) {
+  const Ir& ir = planner.ir;
+  const int64_t columns = product.shape().back();
+  const int64_t rows = product.elements / columns;
+  const uint8_t variant = product.placement.variant;
+  ContractionSpec spec{.dtype = product.dtype(), .dot = dot_for(planner, product)};
+  spec.tile = spec.dot ? kernels::choose_dot_tile(planner.target, spec.dot, columns, variant)
+                       : kernels::choose_tile(planner.target, spec.dtype, columns, variant);
+  spec.widens_panels = !spec.dot && is_half(ir[product.inputs[1]].dtype()) && rows >= fewest_rows_to_widen;
+  if (product.inputs.size() == 2) return spec;
+  const int64_t depth = depth_of(ir, product);
+  spec.codes.bits = static_cast<int32_t>(8 * ir[product.inputs[1]].shape()[0] / depth);
+  spec.codes.size_log2 = std::countr_zero<uint64_t>(depth / ir[product.inputs[2]].shape()[0]);
+  spec.widens_panels = rows >= fewest_rows_to_decode;
+  if (!spec.widens_panels) spec.tile.rows = 1;
+  return spec;
+}
+
+/// The left operand, copied if the kernel could not read it in whole words, or as one run.
+Operand locate_left(Planner& planner, NodeId id, Domain& domain, FormId position, int64_t word,
+                    bool as_one_run) {
+  const Operand left = planner.locate(id, domain, position);
+  const Walk walk = walk_of(domain, left.address, Role::depth);
+  const bool has_words = word == 1 || (walk.steps.back() == 1 && walk.extents.back() % word == 0);
+  if (has_words && (!as_one_run || walk.extents.size() == 1)) return left;
+  return {planner.copy(id, natural_order(planner.ir[id].shape().size())), position};
+}
+
 /// Cuts the depth into runs and blocks, and lists them among the launch integers.
-void list_runs(const Domain& domain, FormId left, int64_t deepest_block, StepDraft& draft,
-               ContractionSpec& spec) {
+void list_runs(Walk outer, int64_t deepest_block, StepDraft& draft, ContractionSpec& spec) {
   // Starting a run costs about as much as two steps of it.
   constexpr int64_t shortest_run = 16;
-  Walk outer = walk_of(domain, left, Role::depth);
   int64_t length = outer.extents.back();
   int64_t step = outer.steps.back();
-  spec.lists_steps = outer.extents.size() > 1 && length < shortest_run;
-  const std::vector<int64_t> listed_steps = spec.lists_steps ? offsets_of(outer) : std::vector<int64_t>();
+  spec.lists_steps =
+      outer.extents.size() > 1 && length < shortest_run && !kernels::uses_matrix_tiles(spec.dot);
+  std::vector<int64_t> listed_steps = spec.lists_steps ? offsets_of(outer) : std::vector<int64_t>();
+  for (int64_t& offset : listed_steps) offset *= size_of(spec.left.dtype);
   if (spec.lists_steps) {
     length = std::exchange(outer, {}).extents.elements();
     step = 0;
@@ -76,26 +130,35 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   const FusedValue& anchor = kernel.values[kernel.anchor()];
   const Node& product = ir[anchor.node];
   const Shape& shape = product.shape();
-  const int64_t depth = ir[product.inputs[0]].shape().back();
-
-  ContractionSpec spec{
-      .dtype = product.dtype(),
-      .tile = kernels::choose_tile(planner.target, product.dtype(), shape.back(), product.placement.variant)};
+  ContractionSpec spec = start_spec(planner, product);
+  const bool has_matrix_tiles = kernels::uses_matrix_tiles(spec.dot);
+  const bool is_coded = spec.codes.bits > 0;
+  const bool decodes_in_registers = is_coded && !spec.widens_panels;
+  const int64_t word = spec.dot ? kernels::word_depth(ir[product.inputs[0]].dtype()) : 1;
+  const int64_t depth = depth_of(ir, product) / word;
   const int64_t width = kernels::panel_width(planner.target, spec.dtype, spec.tile);
   const int64_t panels = ceil_div(shape.back(), width);
-  const auto layout = weight_layout(ir, product.inputs[1], width);
+  auto layout = weight_layout(ir, product.inputs[1], width);
+  ensure(layout || !has_narrow_form(ir, product), "narrow products have a weight that can be packed");
+  if (layout) {
+    layout->word = is_coded ? 4 : word;
+    layout->whole_words = has_matrix_tiles ? kernels::MatrixTiles::step_words : 1;
+  }
   spec.prepacked = layout.has_value();
+  spec.widens_panels = spec.widens_panels && spec.prepacked;
   spec.whole_panels = spec.prepacked && kernels::skips_masks(planner.target, shape.back(), width);
 
   BoundKernel bound(planner, kernel);
   Domain& domain = bound.domain;
   bound.bind_result(planner.result_of(kernel, bound.order_following(anchor.position)));
 
-  const Buffer right =
+  Buffer right =
       layout ? packed_weight(planner, product.inputs[1], *layout) : planner.strided(product.inputs[1]);
+  if (spec.dot) right.dtype = kernels::panel_word(spec.dot);
   const auto loops = find_product_loops(ir, anchor, right, domain);
   if (!loops) return false;
-  const Operand left = planner.locate(product.inputs[0], domain, loops->left_position);
+  const Operand left =
+      locate_left(planner, product.inputs[0], domain, loops->left_position, word, decodes_in_registers);
   if (!arrange_product_loops(bound, anchor, *loops, {left.address})) return false;
 
   StepDraft draft = planner.new_step(runtime::StepKind::contraction);
@@ -106,14 +169,25 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
     address.steps.push_back(depth_step);
     return draft.access(buffer, address);
   };
-  spec.left = access(left.buffer, domain[left.address], domain[left.address].steps.back());
+  Walk left_depth = walk_of(domain, left.address, Role::depth);
+  left_depth.extents.back() /= word;
+  left_depth.steps.back() *= word;
+  spec.left = access(left.buffer, domain[left.address], left_depth.steps.back());
+  if (spec.dot) spec.left.steps.back() = {word};
   spec.right = access(right, domain[loops->right_start], loops->right_depth_step);
+  const auto by_block = [&](size_t input) {
+    const NodeId id = product.inputs[input];
+    return draft.access(planner.packed(id, weight_layout(ir, id, width).value()), {});
+  };
+  if (is_coded) spec.codes.scales = by_block(2);
+  spec.codes.has_zero_points = product.inputs.size() > 3;
+  if (spec.codes.has_zero_points) spec.codes.zero_points = by_block(3);
   spec.epilogue = bound.expression(draft);
   spec.result = bound.result(draft);
   spec.batch_extents = draft.pass_all(domain.extents(), domain.loops_of(Role::batch));
   spec.row_extents = draft.pass_all(domain.extents(), domain.loops_of(Role::row));
   spec.columns = draft.pass(shape.back());
-  spec.depth = draft.pass(depth);
+  spec.depth = draft.pass(round_up(depth, layout ? layout->whole_words : 1));
 
   const ProductSizes problem{.matrices = domain.points(Role::batch),
                              .rows = domain.points(Role::row),
@@ -121,7 +195,10 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
                              .panels = panels,
                              .panel_width = width,
                              .tile_rows = spec.tile.rows,
-                             .element_bytes = size_of(spec.dtype)};
+                             .element_bytes = size_of(spec.dtype),
+                             .is_unblocked = has_matrix_tiles || decodes_in_registers,
+                             .copies_rows = has_matrix_tiles,
+                             .widens_panels = spec.widens_panels};
   const Blocking blocking = choose_blocking(problem, planner.settings.threads, planner.l2_bytes);
   spec.rows_per_task = draft.pass(blocking.rows_per_task);
   spec.panels_per_task = draft.pass(blocking.panels_per_task);
@@ -130,21 +207,28 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
                      ceil_div(panels, blocking.panels_per_task);
   if (spec.prepacked) {
     const int threads = planner.settings.threads;
-    spec.tile.prefetches = kernels::prefetches_for(planner.target, spec.tile, problem.rows);
+    if (!problem.is_unblocked)
+      spec.tile.prefetches = kernels::prefetches_for(planner.target, spec.tile, problem.rows);
     spec.tasks_per_share = draft.pass(ceil_div(draft.step.tasks, threads));
     // Until a later step's weights take their place.
     spec.following = draft.access(right, {}).buffer;
     spec.following_slot = static_cast<int32_t>(draft.pass_list(std::array<int64_t, 1>{}).value);
-    const int64_t panel_bytes = depth * width * size_of(right.dtype);
+    const int64_t panel_bytes =
+        layout->words() * layout->word * width * size_of(ir[product.inputs[1]].dtype());
     draft.weights = {spec.right.buffer,
                      blocking.rows_outermost ? 0 : problem.matrices * panels / threads * panel_bytes};
   }
-  if (problem.matrices == 1 && blocking.deepest_block == depth)
+  if (problem.matrices == 1 && blocking.deepest_block == depth && !has_narrow_form(ir, product) &&
+      !spec.widens_panels)
     draft.pixels = pixels_of(domain, left, bound.result_operand());
-  list_runs(domain, left.address, blocking.deepest_block, draft, spec);
+  list_runs(left_depth, blocking.deepest_block, draft, spec);
 
   note_product_cost(ir, product, draft.step);
-  draft.cycles = draft.step.flops / planner.target.vector_bytes + draft.step.bytes / 16;
+  const double speed = has_matrix_tiles       ? 2.0 * static_cast<double>(word)
+                       : decodes_in_registers ? 0.25
+                       : word == 4            ? 2
+                                              : 1;
+  draft.cycles = draft.step.flops / planner.target.vector_bytes / speed + draft.step.bytes / 16;
   draft.spec = std::move(spec);
   planner.add(std::move(draft));
   return true;

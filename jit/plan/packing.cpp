@@ -18,7 +18,7 @@ constexpr int64_t pieces_of_a_large_weight = 16;
 
 Shape packed_shape(const PanelLayout& layout) {
   return {layout.matrices.extents.elements(), ceil_div(layout.columns.extents.elements(), layout.panel_width),
-          layout.depth.extents.elements(), layout.panel_width};
+          layout.words(), layout.panel_width * layout.word};
 }
 
 /// Moves every element from `plain` to `packed`, or back.
@@ -32,6 +32,8 @@ class PanelMover {
         rows_(offsets_of(layout.depth)),
         columns_(offsets_of(layout.columns)),
         width_(layout.panel_width),
+        word_(layout.word),
+        words_(layout.words()),
         panels_(ceil_div(std::ssize(columns_), width_)),
         rows_are_contiguous_(layout.columns.steps == Shape{1}),
         columns_are_contiguous_(layout.depth.steps == Shape{1} &&
@@ -60,23 +62,30 @@ class PanelMover {
         for (int64_t k = top; k < std::min(depth, top + band); ++k) move_row(matrix, panel, k);
       }
     }
+    for (int64_t panel = first; packs && panel < end; ++panel)
+      std::fill(start_of(matrix, panel) + depth * width_, start_of(matrix, panel + 1), T{});
+  }
+
+  T* start_of(int64_t matrix, int64_t panel) const {
+    return packed_ + (matrix * panels_ + panel) * words_ * word_ * width_;
   }
 
   void move_row(int64_t matrix, int64_t panel, int64_t k) const {
+    const int64_t word = word_;  // a store of bytes might alias the member
     T* from = plain_ + matrices_[matrix] + rows_[k];
-    T* to = packed_ + ((matrix * panels_ + panel) * std::ssize(rows_) + k) * width_;
+    T* to = start_of(matrix, panel) + (k & -word) * width_ + (k & (word - 1));
     const int64_t* column = &columns_[panel * width_];
     const int64_t count = std::min(width_, std::ssize(columns_) - panel * width_);
     if (!packs) {
-      for (int64_t i = 0; i < count; ++i) from[column[i]] = to[i];
+      for (int64_t i = 0; i < count; ++i) from[column[i]] = to[i * word];
       return;
     }
-    if (rows_are_contiguous_) {
+    if (rows_are_contiguous_ && word == 1) {
       std::memcpy(to, from + column[0], count * sizeof(T));
     } else {
-      for (int64_t i = 0; i < count; ++i) to[i] = from[column[i]];
+      for (int64_t i = 0; i < count; ++i) to[i * word] = from[column[i]];
     }
-    std::fill(to + count, to + width_, T{});
+    for (int64_t i = count; i < width_; ++i) to[i * word] = T{};
   }
 
   void spend_columns(int64_t matrix, int64_t first, int64_t end, const Weight::Spend& spend) const {
@@ -93,6 +102,8 @@ class PanelMover {
   std::vector<int64_t> rows_;
   std::vector<int64_t> columns_;
   int64_t width_;
+  int64_t word_;
+  int64_t words_;
   int64_t panels_;
   bool rows_are_contiguous_;
   bool columns_are_contiguous_;
@@ -103,6 +114,7 @@ template <bool packs>
 void move_tensor(const PanelLayout& layout, const Tensor& plain, const Tensor& packed, int threads,
                  const Weight::Spend& spend) {
   const int64_t size = size_of(plain.dtype());
+  if (size == 1) PanelMover<uint8_t, packs>(layout, plain, packed).run(threads, spend);
   if (size == 2) PanelMover<uint16_t, packs>(layout, plain, packed).run(threads, spend);
   if (size == 4) PanelMover<uint32_t, packs>(layout, plain, packed).run(threads, spend);
   if (size == 8) PanelMover<uint64_t, packs>(layout, plain, packed).run(threads, spend);
@@ -150,7 +162,7 @@ std::vector<int64_t> offsets_of(const Walk& walk) {
 
 Tensor pack_panels(Weight& weight, const PanelLayout& layout, int threads) {
   cache::Hasher key;
-  key.add("panels").add(layout.offset).add(layout.panel_width);
+  key.add("panels").add(layout.offset).add(layout.panel_width).add(layout.word).add(layout.whole_words);
   for (const Walk* walk : {&layout.matrices, &layout.depth, &layout.columns}) {
     key.add_all(walk->extents).add_all(walk->steps);
   }

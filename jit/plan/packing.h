@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "jit/graph/weight.h"
+#include "runtime/arithmetic.h"
 
 namespace jitney::jit {
 
@@ -25,6 +26,12 @@ struct PanelLayout {
   int64_t panel_width = 1;
   /// Whether it takes each element once, so that the original can be dropped.
   bool reversible = false;
+  /// How many neighbours along the depth stay together, for each column. It divides the depth.
+  int64_t word = 1;
+  /// A panel's depth is filled up with zeros to a multiple of this many words.
+  int64_t whole_words = 1;
+
+  int64_t words() const { return round_up(depth.extents.elements() / word, whole_words); }
 };
 
 Tensor pack_panels(Weight& weight, const PanelLayout& layout, int threads);

@@ -43,6 +43,7 @@ Buffer packed_weight(Planner& planner, NodeId right, const PanelLayout& layout) 
   Buffer buffer = planner.packed(right, layout);
   Shape padded = planner.ir[right].shape();
   padded.back() = round_up(padded.back(), layout.panel_width);
+  padded[padded.size() - 2] = layout.words();
   buffer.strides = contiguous_strides(padded);
   return buffer;
 }

@@ -12,7 +12,7 @@ Walk walk_of(const Domain& domain, FormId form, Role role);
 
 /// How to pack the right operand, if it is a view of a weight that repeats nothing.
 std::optional<PanelLayout> weight_layout(const Ir& ir, NodeId right, int64_t panel_width);
-/// That operand, with the strides that it would have if its panels were one.
+/// That operand, with the strides that it would have if its panels were one, counted in words.
 Buffer packed_weight(Planner& planner, NodeId right, const PanelLayout& layout);
 
 struct ProductLoops {

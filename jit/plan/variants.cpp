@@ -1,5 +1,6 @@
 #include "jit/plan/variants.h"
 
+#include "jit/passes/operands.h"
 #include "jit/passes/passes.h"
 #include "kernels/cpu/tile.h"
 
@@ -8,7 +9,7 @@ namespace jitney::jit {
 std::vector<uint8_t> other_variants(const Ir& ir, const Node& node, runtime::Side side,
                                     const runtime::Settings& settings) {
   const auto* conv = node.as<prim::Conv>();
-  if (conv != nullptr && conv->groups > 1 && ir[node.inputs[1]].shape()[1] == 1) return {};  // depthwise
+  if (is_depthwise(ir, node)) return {};
   const kernels::CpuTarget& target = kernels::cpu_target(settings.cpu_level);
   const int64_t columns = conv != nullptr ? node.shape()[1] / conv->groups : node.shape().back();
   const auto width = [&](int variant) {

@@ -1,22 +1,28 @@
+#include "kernels/cpu/coded_panel.h"
+#include "kernels/cpu/dot.h"
 #include "kernels/cpu/families.h"
-#include "kernels/cpu/tile.h"
+#include "kernels/cpu/matrix_tiles.h"
 #include "kernels/expression.h"
+#include "kernels/scalar.h"
 
 namespace jitney::kernels {
 namespace {
 
 constexpr int integers_per_run = 3;
 
-/// Scratch memory holds the counters of each row, a panel of a right operand that is not prepacked, and the
-/// sums.
+/// Scratch memory holds the counters of each row, a panel of the right operand or the rows for matrix tiles,
+/// and the sums.
 template <class Get>
 auto scratch_layout(const ContractionSpec& spec, const Machine& target, Get get) {
   const auto counters = static_cast<int64_t>(spec.row_extents.size() > 1 ? spec.row_extents.size() : 0);
   const auto panel = round_up(get(spec.rows_per_task) * (8 * counters), cache_line);
-  const int64_t panel_row = spec.prepacked ? 0 : spec.tile.vectors * target.vector_bytes;
+  const int64_t panel_row =
+      spec.prepacked && !spec.widens_panels ? 0 : spec.tile.vectors * target.vector_bytes;
   struct {
     decltype(get(Int{})) panel, sums;
   } layout{panel, panel + round_up(get(spec.block_depth), int64_t{target.lanes()}) * panel_row};
+  if (uses_matrix_tiles(spec.dot))
+    layout.sums = panel + MatrixTiles::scratch_bytes(get(spec.rows_per_task), get(spec.depth));
   return layout;
 }
 
@@ -27,6 +33,8 @@ class ContractionWriter {
         spec_(spec),
         width_(panel_width(b.target(), spec.dtype, spec.tile)),
         row_bytes_(width_ * size_of(spec.dtype)),
+        packed_row_bytes_(spec.codes.bits > 0 ? width_ * spec.codes.bits / 8
+                                              : width_ * size_of(spec.right.dtype)),
         row_extents_(integers_of(b, spec.row_extents)),
         columns_(b.integer(spec.columns)),
         runs_(b.integer(spec.runs)),
@@ -45,6 +53,8 @@ class ContractionWriter {
     task_grid.push_back(select(by_rows, row_blocks, panel_groups));
     task_grid.push_back(select(by_rows, panel_groups, row_blocks));
 
+    if (uses_matrix_tiles(spec_.dot))
+      matrix_tiles_.emplace(b_, spec_.dot, scratch_panel(), b_.integer(spec_.depth));
     b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
       batch_ = unravel(task, task_grid);
       const Reg outer = batch_[batch_.size() - 2];
@@ -63,10 +73,12 @@ class ContractionWriter {
                                   packed_panel(select(panel < panels, panel, 0), b_.index(0)));
       }
       list_rows();
+      copy_rows();
       b_.loop(0, runs_, runs_per_block_, [&](Reg first_run) {
         b_.loop(first_panel_, end_panel_, 1, [&](Reg panel) { write_block(first_run, panel); });
       });
     });
+    if (matrix_tiles_) matrix_tiles_->release();
   }
 
  private:
@@ -101,17 +113,54 @@ class ContractionWriter {
     return b_.read({}, b_.integer_place(b_.integer(spec_.first_run) + run * integers_per_run + field));
   }
 
+  /// Its first row is counted from `first_depth`.
+  Run run_at(Reg run, const Arg& first_depth) {
+    return {run_field(run, 0) * size_of(spec_.left.dtype), run_field(run, 1) - first_depth,
+            run_field(run, 2)};
+  }
+
+  Reg left_row(Reg row) { return address_of(b_, spec_.left, counters_of(row)); }
+
+  void copy_rows() {
+    if (!matrix_tiles_) return;
+    b_.loop(0, row_count_, 1, [&](Reg row) {
+      matrix_tiles_->copy_row(row, left_row(row), runs_, [&](Reg run) { return run_at(run, 0); });
+    });
+  }
+
+  Reg scratch_panel() {
+    return b_.offset(b_.scratch(), scratch_layout(spec_, b_.target(), AtLaunch{b_}).panel);
+  }
+
   Reg packed_panel(Reg panel, Reg depth) {
     const Reg rows_before = panel * b_.integer(spec_.depth) + depth;
-    return b_.offset(address_of(b_, spec_.right, batch_),
-                     rows_before * (width_ * size_of(spec_.right.dtype)));
+    return b_.offset(address_of(b_, spec_.right, batch_), rows_before * packed_row_bytes_);
+  }
+
+  CodedPanel coded_panel(Reg panel) {
+    return {b_, spec_.codes, spec_.tile, packed_panel(panel, b_.index(0)), panel, b_.integer(spec_.depth)};
+  }
+
+  Reg widen_panel(Reg panel, Reg first_depth, Reg depth) {
+    if (spec_.codes.bits > 0) {
+      coded_panel(panel).decode_into(scratch_panel(), first_depth, depth);
+      return scratch_panel();
+    }
+    const Type halves{spec_.right.dtype, b_.target().lanes()};
+    b_.loop(0, depth, 1, [&](Reg k) {
+      for (int vector = 0; vector < spec_.tile.vectors; ++vector) {
+        const Reg from = b_.offset(packed_panel(panel, first_depth), k * packed_row_bytes_);
+        b_.store(b_.offset(b_.offset(scratch_panel(), k * row_bytes_), vector * 4 * halves.lanes),
+                 cast(b_.load(halves, b_.offset(from, vector * 2 * halves.lanes)), f32));
+      }
+    });
+    return scratch_panel();
   }
 
   Reg pack_right(Reg panel, Reg first_depth, Reg depth) {
     Regs counters = batch_;
     counters.resize(column_loop());
     counters.insert(counters.end(), {panel * width_, first_depth});
-    const Reg packed = b_.offset(b_.scratch(), scratch_layout(spec_, b_.target(), AtLaunch{b_}).panel);
     pack_panel(b_,
                {.dtype = spec_.right.dtype,
                 .start = address_of(b_, spec_.right, counters),
@@ -119,8 +168,8 @@ class ContractionWriter {
                 .column_step = spec_.right.steps[column_loop()],
                 .depth = depth,
                 .columns = columns_ - panel * width_},
-               spec_.dtype, spec_.tile, packed);
-    return packed;
+               spec_.dtype, spec_.tile, scratch_panel());
+    return scratch_panel();
   }
 
   /// One block of the depth, times one panel, for all the task's rows.
@@ -132,17 +181,16 @@ class ContractionWriter {
     const Reg depth = end_depth - first_depth;
     TileProduct product{
         .dtype = spec_.dtype,
+        .dot = spec_.dot,
         .tile = spec_.tile,
-        .left_step_bytes = b_.integer(spec_.left.steps.back()) * size_of(spec_.dtype),
-        .panel = spec_.prepacked ? packed_panel(panel, first_depth) : pack_right(panel, first_depth, depth),
-        .panel_dtype = spec_.prepacked ? spec_.right.dtype : spec_.dtype,
+        .left_step_bytes = b_.integer(spec_.left.steps.back()) * size_of(spec_.left.dtype),
+        .panel = !spec_.prepacked      ? pack_right(panel, first_depth, depth)
+                 : spec_.widens_panels ? widen_panel(panel, first_depth, depth)
+                                       : packed_panel(panel, first_depth),
+        .panel_dtype = spec_.prepacked && !spec_.widens_panels ? spec_.right.dtype : spec_.dtype,
         .first_run = first_run,
         .end_run = end_run,
-        .run =
-            [&](Reg run) {
-              return Run{run_field(run, 0) * size_of(spec_.dtype), run_field(run, 1) - first_depth,
-                         run_field(run, 2)};
-            },
+        .run = [&](Reg run) { return run_at(run, first_depth); },
         .whole_runs = spec_.whole_runs,
         .sums_row_bytes = b_.index(row_bytes_),
         .resume = first_run > 0};
@@ -160,14 +208,22 @@ class ContractionWriter {
     b_.loop(0, tiles, 1, [&](Reg tile) {
       const Reg row = tile * spec_.tile.rows;
       product.rows = row_count_ - row;
-      product.left_row = [&](Reg within) { return address_of(b_, spec_.left, counters_of(row + within)); };
+      product.left_row = [&](Reg within) { return left_row(row + within); };
       product.sums = b_.offset(sums, row * sums_row_bytes);
+      Reg next;
       if (spec_.prepacked) {
-        const Reg next = select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
-                                select(is_last, next_task_panel_, packed_panel(first_panel_, end_depth)));
-        prefetch_next_panel(product, next, width_ * size_of(spec_.right.dtype), depth, tile, tiles);
+        next = select(panel + 1 < end_panel_, packed_panel(panel + 1, first_depth),
+                      select(is_last, next_task_panel_, packed_panel(first_panel_, end_depth)));
       }
-      multiply_tile(b_, product);
+      if (matrix_tiles_) {
+        product.prefetch = next;
+        matrix_tiles_->multiply(product, row, tiles);
+      } else if (spec_.codes.bits > 0 && !spec_.widens_panels) {
+        coded_panel(panel).multiply_row(left_row(row), product.left_step_bytes, product.sums);
+      } else {
+        if (next) prefetch_next_panel(product, next, packed_row_bytes_, depth, tile, tiles);
+        multiply_tile(b_, product);
+      }
       b_.when(is_last,
               [&] { write_epilogue(row, at_most(product.rows, spec_.tile.rows), panel, product.sums); });
     });
@@ -188,10 +244,12 @@ class ContractionWriter {
   const ContractionSpec& spec_;
   int64_t width_;
   int64_t row_bytes_;
+  int64_t packed_row_bytes_;
   Regs row_extents_;
   Reg columns_;
   Reg runs_;
   Reg runs_per_block_;
+  std::optional<MatrixTiles> matrix_tiles_;
 
   // The task in hand.
   Regs batch_;

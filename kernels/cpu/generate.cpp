@@ -1,5 +1,6 @@
 #include "kernels/cpu/generate.h"
 
+#include "kernels/cpu/dot.h"
 #include "kernels/cpu/families.h"
 
 namespace jitney::kernels {
@@ -41,7 +42,10 @@ Regs next_index(Regs index, const Regs& extents) {
 Program generate(const KernelSpec& spec, const CpuTarget& target) {
   Builder b(describe(spec), target);
   std::visit([&](const auto& family) { write_kernel(b, family); }, spec);
-  return b.finish();
+  Program program = b.finish();
+  if (const auto* product = std::get_if<ContractionSpec>(&spec))
+    program.features = features_for(product->dot, target);
+  return program;
 }
 
 int64_t scratch_bytes(const KernelSpec& spec, const CpuTarget& target, std::span<const int64_t> integers) {

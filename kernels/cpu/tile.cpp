@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "kernels/cpu/dot.h"
 #include "kernels/expression.h"
 #include "kernels/scalar.h"
 
@@ -69,7 +70,8 @@ class TileWriter {
     const auto steps = [&](int count) {
       return [&, count](Reg k, const Regs& carried) { return add_steps(rows, listed, k, count, carried); };
     };
-    if (height_ < p_.tile.rows) {
+    // Unrolled, separate additions would be regrouped by LLVM, past what the registers hold.
+    if (height_ < p_.tile.rows || adds_separately(p_.dot)) {
       state = b_.loop(0, run.length, 1, state, steps(1));
     } else if (p_.whole_runs) {
       state = b_.loop(0, run.length, depth_unroll, state, steps(depth_unroll));
@@ -94,16 +96,17 @@ class TileWriter {
         const Reg address = b_.offset(panel, bytes);
         if (p_.prefetch && bytes % cache_line == 0)
           b_.prefetch(b_.offset(panel, bytes + panel_lead_bytes), 1);
-        right.push_back(cast(b_.load(vector_.with(p_.panel_dtype), address), p_.dtype));
+        right.push_back(p_.dot ? load_columns(b_, p_.dot, address)
+                               : cast(b_.load(vector_.with(p_.panel_dtype), address), p_.dtype));
       }
-      const Reg moved = listed
-                            ? b_.load({}, b_.offset(b_.offset(listed, k * 8), step * 8)) * size_of(p_.dtype)
-                            : k * p_.left_step_bytes;
+      const Reg moved =
+          listed ? b_.load({}, b_.offset(b_.offset(listed, k * 8), step * 8)) : k * p_.left_step_bytes;
       for (int row = 0; row < height_; ++row) {
         const Reg address = b_.offset(b_.offset(rows[row], moved), p_.left_step_bytes * (listed ? 0 : step));
-        const Reg left = b_.splat(b_.load({p_.dtype}, address), vector_.lanes);
+        const Reg left = b_.splat(b_.load({p_.dot ? i32 : p_.dtype}, address), vector_.lanes);
         for (int v = 0; v < vectors; ++v) {
-          state[row * vectors + v] = mul_add(left, right[v], state[row * vectors + v]);
+          Reg& sum = state[row * vectors + v];
+          sum = p_.dot ? add_dot(p_.dot, sum, left, right[v]) : mul_add(left, right[v], sum);
         }
       }
       if (p_.prefetch) prefetch(ahead, step, count);
@@ -207,12 +210,15 @@ void finish_panel_row(Builder& b, const Expression& epilogue, const Access& resu
   const int lanes = b.target().lanes(row.dtype);
   Point point{counters, static_cast<int>(counters.size()), lanes};
   point.counters.push_back(row.first_column);
+  std::vector<Point> points;
+  Regs sums;
   for (int v = 0; v < row.tile.vectors; ++v) {
     point.skipped = v * lanes;
     if (row.columns) point.mask = first_lanes(row.columns - row.first_column - point.skipped, lanes);
-    const Reg sums = b.load({row.dtype, lanes}, b.offset(row.sums, v * b.target().vector_bytes));
-    finish_point(b, epilogue, result, point, sums);
+    points.push_back(point);
+    sums.push_back(b.load({row.dtype, lanes}, b.offset(row.sums, v * b.target().vector_bytes)));
   }
+  finish_points(b, epilogue, result, points, sums);
 }
 
 void pack_panel(Builder& b, const PanelSource& source, DType sum, const Tile& tile, Reg panel) {

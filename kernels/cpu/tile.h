@@ -34,13 +34,14 @@ struct Run {
 /// sums[row][column] = sum over k of left[row][k] * panel[k][column], with k in rising order.
 struct TileProduct {
   DType dtype = f32;
+  Dot dot = {};
   Tile tile;
   /// The rows that are left: at least one. With fewer than a tile's, a lower tile is used, and the last row
   /// is repeated up to an even number.
   Reg rows;
   std::function<Reg(Reg row)> left_row;
   Reg left_step_bytes;
-  /// If there is one, it lists the offset in elements of each step of the depth, in place of a stride.
+  /// If there is one, it lists the offset in bytes of each step of the depth, in place of a stride.
   Reg listed_steps = {};
   Reg panel;
   DType panel_dtype = f32;

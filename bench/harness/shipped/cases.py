@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..suite import WORK
+from .sources import WHOLE_GPT2
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ STREAMED = {
 DECODERS = {
     "whisper-tiny-40": ShippedCase("transcribe"),
     "distilgpt2-40": ShippedCase("continue_text"),
+    "gpt2-4bit-128": ShippedCase("continue_text", ("gpt2-4bit", WHOLE_GPT2, 128)),
 }
 TIMED = {
     **STREAMED,

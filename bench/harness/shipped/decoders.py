@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 import transformers
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from torch import nn
 
-from .sources import GPT2, WHISPER
+from .sources import GPT2, WHISPER, WHOLE_GPT2
 from .tracing import Port, export_traced
 
 
@@ -30,9 +32,9 @@ def cache_ports(pattern: str, layers: int, heads: int, length: int, axis: str) -
 
 
 class Gpt2Step(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(GPT2, attn_implementation="eager")
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
 
     def forward(
         self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
@@ -43,8 +45,25 @@ class Gpt2Step(nn.Module):  # type: ignore[misc]
 
 
 def export_gpt2(path: Path) -> None:
+    export_gpt2_step(Gpt2Step(GPT2), path)
+
+
+def export_gpt2_in_4_bits(path: Path) -> None:
+    step = Gpt2Step(WHOLE_GPT2)
+    # GPT-2's own layers are exported as Gemm, which the quantizer leaves alone.
+    for name, layer in list(step.named_modules()):
+        if isinstance(layer, transformers.Conv1D):
+            linear = nn.Linear(*layer.weight.shape)
+            linear.weight.data, linear.bias = layer.weight.T.contiguous(), layer.bias
+            step.set_submodule(name, linear)
+    export_gpt2_step(step, path)
+    quantizer = MatMulNBitsQuantizer(onnx.load(path, "protobuf"), block_size=32, is_symmetric=True)
+    quantizer.process()
+    onnx.save(quantizer.model.model, path, "protobuf")
+
+
+def export_gpt2_step(step: Gpt2Step, path: Path) -> None:
     """One file serves the prompt, with an empty past, and every later token."""
-    step = Gpt2Step()
     sizes = step.model.config.n_layer, step.model.config.n_head
     mask = torch.ones(2, 8, dtype=torch.int64)
     mask[1, 0] = 0  # with no padding, a model may drop its mask from the trace

@@ -125,6 +125,7 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "whisper-decoder": decoders.export_whisper_first_step,
     "whisper-decoder-with-past": decoders.export_whisper_later_step,
     "distilgpt2-with-past": decoders.export_gpt2,
+    "gpt2-4bit": decoders.export_gpt2_in_4_bits,
     "forest": export_forest,
     "lightgbm": export_lightgbm,
     "xgboost": export_xgboost,

@@ -53,21 +53,23 @@ def prefixed(prefix: str, slots: dict[str, int]) -> dict[str, int]:
     return {f"{prefix}.{name}": slot for name, slot in slots.items()}
 
 
-def continue_text(script: Script) -> None:
-    config = transformers.AutoConfig.from_pretrained(sources.GPT2)
+def continue_text(
+    script: Script, file: str = "distilgpt2-with-past", source: str = sources.GPT2, tokens: int = TOKENS
+) -> None:
+    config = transformers.AutoConfig.from_pretrained(source)
     text = f"{samples.SENTENCES[0]} When the lights of the island"
-    prompt = transformers.AutoTokenizer.from_pretrained(sources.GPT2)(text)["input_ids"]
+    prompt = transformers.AutoTokenizer.from_pretrained(source)(text)["input_ids"]
     empty = np.zeros((1, config.n_head, 0, HEAD_SIZE), np.float32)
     cache = {f"{layer}.{part}": script.slot(empty) for layer in range(config.n_layer) for part in PARTS}
     ids, seen = script.slot([prompt]), 0
-    for total in range(len(prompt), len(prompt) + TOKENS):
+    for total in range(len(prompt), len(prompt) + tokens):
         inputs = {
             "input_ids": ids,
             "attention_mask": script.slot(np.ones((1, total), np.int64)),
             "position_ids": script.slot([range(seen, total)]),
         }
         inputs |= prefixed("past_key_values", cache)
-        script.call(ensure_file("distilgpt2-with-past"), inputs, prefixed("present", cache), greedy=ids)
+        script.call(ensure_file(file), inputs, prefixed("present", cache), greedy=ids)
         seen = total
 
 

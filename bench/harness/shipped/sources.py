@@ -1,6 +1,7 @@
 """Where the models are published."""
 
 GPT2 = "distilbert/distilgpt2"
+WHOLE_GPT2 = "openai-community/gpt2"
 WHISPER = "openai/whisper-tiny"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -25,10 +25,9 @@ Value matrix_input(Call& call, size_t index, int64_t rows, int64_t columns) {
 
 /// An input whose rows each hold `count` codes, in whole bytes.
 Value packed_rows(Call& call, size_t index, int64_t rows, int64_t count) {
-  const int64_t bits = bits_of(call);
-  const Value bytes = matrix_input(call, index, rows, ceil_div(count * bits, 8));
+  const Value bytes = matrix_input(call, index, rows, ceil_div(count * bits_of(call), 8));
   if (bytes.dtype() != u8) reject(call.op(), "expected bytes as input {}, got {}", index, describe(bytes));
-  return slice(split_bytes(bytes, bits), 1, 0, count);
+  return bytes;
 }
 
 // `accuracy_level` only allows less precision than this has.
@@ -40,23 +39,34 @@ void lower_matmul(Call& call) {
   const int64_t columns = positive(call, "N");
   const int64_t block_size = positive(call, "block_size");
   const int64_t blocks = ceil_div(depth, block_size);
-  const Value codes = cast(packed_rows(call, 1, columns, blocks * block_size), f32);
+  const Value bytes = packed_rows(call, 1, columns, blocks * block_size);
   const Value scales = cast(matrix_input(call, 2, columns, blocks), f32);
   Value zero_points = full({columns, blocks}, 1 << (bits_of(call) - 1));
   if (call.has_input(3)) {
     const bool is_packed = call.input(3).dtype() == u8;
-    zero_points = is_packed ? packed_rows(call, 3, columns, blocks) : matrix_input(call, 3, columns, blocks);
+    zero_points = is_packed
+                      ? slice(split_bytes(packed_rows(call, 3, columns, blocks), bits_of(call)), 1, 0, blocks)
+                      : matrix_input(call, 3, columns, blocks);
   }
-  const auto for_each_code = [&](Value by_block) {
-    if (call.has_input(4)) return take(by_block, slice(flatten(call.input(4)), 0, 0, depth), 1);
-    return repeat(by_block, block_size, 1);
-  };
-  const Value used = call.has_input(4) ? slice(codes, 1, 0, depth) : codes;
-  const Value weight =
-      slice((used - for_each_code(cast(zero_points, f32))) * for_each_code(scales), 1, 0, depth);
+  zero_points = cast(zero_points, f32);
   const std::optional<Value> bias =
       call.has_input(5) ? std::optional(cast(call.input(5), f32)) : std::nullopt;
-  call.set(cast(linear(cast(a, f32), weight, bias), a.dtype()));
+  if (a.rank() == 0 || a.size(-1) != depth)
+    reject(call.op(), "expected a[..., {}], got {}", depth, describe(a));
+  if (call.has_input(4) || block_size * bits_of(call) % 8 != 0) {
+    const Value groups =
+        call.has_input(4) ? slice(flatten(call.input(4)), 0, 0, depth) : arange(depth) / block_size;
+    const Value codes = cast(slice(split_bytes(bytes, bits_of(call)), 1, 0, depth), f32);
+    const Value weight = (codes - take(zero_points, groups, 1)) * take(scales, groups, 1);
+    return call.set(cast(linear(cast(a, f32), weight, bias), a.dtype()));
+  }
+  const NodeId weight =
+      decode_blocks(current_ir(), id_of(bytes), bits_of(call), id_of(scales), id_of(zero_points));
+  // The codes that fill the last block up meet zeros.
+  const Shape none = Shape::filled(a.rank(), 0);
+  Shape behind = none;
+  behind.back() = blocks * block_size - depth;
+  call.set(cast(linear(pad(cast(a, f32), none, behind), value_of(weight), bias), a.dtype()));
 }
 
 /// Only the slices that are picked are dequantized, unless the blocks lie across them.

@@ -147,6 +147,25 @@ def test_the_best_level_is_picked_at_load(tmp_path, classifier, monkeypatch):
         jt.load(tmp_path / "wide")
 
 
+@needs_x86
+def test_a_bundle_asks_only_for_the_extensions_that_its_kernels_use(tmp_path):
+    weight, x = np.cos(np.arange(2048, dtype=np.float32)).reshape(64, 32), IMAGE[0, 0]
+    best = "x86-64-v4+vnni+bf16+amx"
+    for precision, needed in {"f32": "x86-64-v4", "int8": "x86-64-v4+amx"}.items():
+        graph = jt.graph(lambda x: x @ weight, precision=precision)
+        jt.export(graph, tmp_path / precision, shapes=[[x]], targets=[f"cpu:{best}", "cpu:x86-64"])
+        assert [target["cpu_level"] for target in metadata(tmp_path / precision)["targets"]] == [
+            needed,
+            "x86-64",
+        ]
+        np.testing.assert_allclose(jt.run(jt.load(tmp_path / precision), x)[0], x @ weight, atol=0.1)
+    round_trip(graph, tmp_path / "own", [x])
+
+    jt.export(graph, tmp_path / "narrow", shapes=[[x]], targets=[f"cpu:{best}"])
+    with pytest.raises(jt.UnsupportedError, match=r"lacks its features: x86-64-v4\+amx needs"):
+        jt.load(tmp_path / "narrow", targets=["cpu:x86-64"])
+
+
 def test_a_bundle_can_be_built_for_the_other_architecture(tmp_path):
     jt.export(jt.graph(lambda x: jt.tan(x)), tmp_path / "bundle", shapes=[[(3,)]], targets=[f"cpu:{FOREIGN}"])
     [library] = (tmp_path / "bundle").rglob("*.so")

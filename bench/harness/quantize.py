@@ -1,0 +1,41 @@
+"""Quantizes the suite's models with ONNX Runtime's tools, as their users would."""
+
+import sys
+from collections.abc import Iterator
+
+from onnxruntime import quantization
+
+from .suite import IMAGE, MODELS, Arrays, Model, ensure_exported, make_inputs, model_path
+
+CALIBRATION_SEEDS = range(100, 108)
+
+
+class Calibration:
+    def __init__(self, model: Model) -> None:
+        self._inputs: Iterator[Arrays] = (make_inputs(model, IMAGE, seed) for seed in CALIBRATION_SEEDS)
+
+    def get_next(self) -> Arrays | None:
+        return next(self._inputs, None)
+
+
+def quantize(name: str) -> None:
+    model = MODELS[name]
+    source = ensure_exported(model.original)
+    partial = model_path(name).with_suffix(".part")
+    if model.reads_text:
+        quantization.quantize_dynamic(source, partial, weight_type=quantization.QuantType.QInt8)
+    else:
+        # Unsigned activations are the form that ONNX Runtime is fastest with on x86.
+        quantization.quantize_static(
+            source,
+            partial,
+            Calibration(model),
+            quant_format=quantization.QuantFormat.QDQ,
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+    partial.rename(model_path(name))
+
+
+if __name__ == "__main__":
+    quantize(sys.argv[1])

@@ -1,0 +1,85 @@
+#include "jit/passes/operands.h"
+
+#include <unordered_map>
+
+#include "jit/graph/evaluator.h"
+
+namespace jitney::jit {
+
+NodeId with_base(Ir& ir, NodeId id, NodeId base) {
+  std::vector<NodeId> views;
+  for (; ir[id].is<prim::View>(); id = ir[id].inputs[0]) views.push_back(id);
+  for (size_t i = views.size(); i-- > 0;) {
+    const Node& node = ir[views[i]];
+    base = ir.view(base, node.shape(), node.as<prim::View>()->strides, node.as<prim::View>()->offset);
+  }
+  return base;
+}
+
+NodeId fold_now(Ir& ir, NodeId id) {
+  if (ir[id].is<prim::Constant>()) return id;
+  // Nodes are numbered as they are met, so that the recipe is the same in every trace.
+  cache::Hasher recipe;
+  recipe.add("fold now");
+  std::vector<NodeId> met{id};
+  std::unordered_map<NodeId, size_t> numbers{{id, 0}};
+  for (size_t next = 0; next < met.size(); ++next) {
+    const Node& node = ir[met[next]];
+    hash_operation(recipe, node);
+    recipe.add(node.inputs.size());
+    for (const NodeId input : node.inputs) {
+      const auto [entry, is_new] = numbers.try_emplace(input, met.size());
+      if (is_new) met.push_back(input);
+      recipe.add(entry->second);
+    }
+  }
+  return ir.constant(Weight::derive(recipe.finish(), [&] {
+    const Tensor value = Evaluator(ir).evaluate(id);
+    return ir[id].is<prim::View>() ? value.clone() : value;  // a reshape shares its input's memory
+  }));
+}
+
+NodeId packable(Ir& ir, NodeId id, bool of_convolution) {
+  const Node& node = ir[id];
+  const auto* view = node.as<prim::View>();
+  bool is_plain =
+      view != nullptr && (!of_convolution || is_reshape(ir, id)) && !ir[node.inputs[0]].is<prim::View>();
+  for (size_t axis = 0; is_plain && axis < node.shape().size(); ++axis)
+    is_plain = node.shape()[axis] == 1 || view->strides[axis] != 0;
+  return is_plain ? with_base(ir, id, fold_now(ir, node.inputs[0])) : fold_now(ir, id);
+}
+
+bool is_own_cpu_product(const Node& node, const runtime::Settings& settings) {
+  if ((!node.is<prim::MatMul>() && !node.is<prim::Conv>()) || node.on_device() || node.is_static ||
+      node.inputs.size() != 2)
+    return false;
+  const std::string_view pin = node.placement.pin;
+  return (pin.empty() ? std::string_view(settings.target_list.begin()->kind) : pin) == "cpu";
+}
+
+bool has_narrow_form(const Ir& ir, const Node& node) {
+  return (node.is<prim::MatMul>() || node.is<prim::Conv>()) &&
+         (node.inputs.size() > 2 || ir[node.inputs[0]].dtype() != node.dtype());
+}
+
+bool is_depthwise(const Ir& ir, const Node& node) {
+  return node.is<prim::Conv>() && node.as<prim::Conv>()->groups > 1 && ir[node.inputs[1]].shape()[1] == 1;
+}
+
+Precision precision_of(const Node& product) {
+  return product.is<prim::Conv>() ? product.as<prim::Conv>()->precision
+                                  : product.as<prim::MatMul>()->precision;
+}
+
+int64_t depth_of(const Ir& ir, const Node& product) {
+  const Node& right = ir[product.inputs[1]];
+  return product.is<prim::Conv>() ? right.elements / right.shape()[0] : ir[product.inputs[0]].shape().back();
+}
+
+runtime::CpuExtensions usable_extensions(const runtime::Settings& settings) {
+  auto extensions = runtime::CpuExtensions::meant_by(settings.cpu_level);
+  if (settings.cpu_level.empty()) extensions.amx = extensions.amx && runtime::enable_amx();
+  return extensions;
+}
+
+}  // namespace jitney::jit

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kernels/cpu/tile.h"
+
+namespace jitney::kernels {
+
+/// A panel of a weight that is stored as codes of a few bits. See `CodeBlocks`.
+class CodedPanel {
+ public:
+  /// `codes` is the panel's first word, and `depth` that of the whole weight.
+  CodedPanel(Builder& b, const CodeBlocks& blocks, const Tile& tile, Reg codes, Reg panel, Reg depth);
+
+  /// Writes `depth` rows from number `first` on as an f32 panel. Both are whole words.
+  void decode_into(Reg destination, Reg first, Reg depth);
+  /// One row times the whole panel, decoded in registers.
+  void multiply_row(Reg row, Reg step_bytes, Reg sums);
+
+ private:
+  Reg parameter(const Access& access, Reg block, int vector);
+  Reg zero_point(Reg block, int vector);
+  Reg words_at(Reg k, int vector);
+  Reg centred(Reg words, int index, Reg zero_point);
+
+  Builder& b_;
+  const CodeBlocks& blocks_;
+  int vectors_;
+  Type vector_;
+  int per_word_;
+  Reg codes_;
+  Reg depth_;
+  Reg block_size_;
+  Reg first_block_;
+};
+
+}  // namespace jitney::kernels

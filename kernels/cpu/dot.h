@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/builder.h"
+#include "kernels/cpu/target.h"
+#include "runtime/cpu_extensions.h"
+
+// Products of narrow numbers, a word at a time: 32 bits of a row times the same stretch of the depth in a
+// column.
+namespace jitney::kernels {
+
+/// The elements in a word of the left operand.
+inline int word_depth(DType left) { return 4 / static_cast<int>(size_of(left)); }
+
+inline bool uses_matrix_tiles(const Dot& dot) {
+  return dot.kind == DotKind::matrix_bytes || dot.kind == DotKind::matrix_halves;
+}
+
+/// Whether a product needs a register, and an instruction of its own to be added.
+inline bool adds_separately(const Dot& dot) {
+  return dot.kind == DotKind::shorts || dot.kind == DotKind::small_bytes || dot.is_expanded;
+}
+
+/// The type that stands for one column's share of a step, in a panel.
+inline DType panel_word(const Dot& dot) { return dot.kind == DotKind::shorts ? i16 : i32; }
+
+Tile choose_dot_tile(const CpuTarget& target, const Dot& dot, int64_t columns, size_t variant);
+
+/// A vector's worth of columns, in the form that `add_dot` takes.
+Reg load_columns(Builder& b, const Dot& dot, Reg address);
+/// In each lane, `sum` plus the products of the elements of two words. Integers are exact.
+Reg add_dot(const Dot& dot, Reg sum, Reg left, Reg columns);
+
+runtime::CpuExtensions extensions_for(const Dot& dot);
+/// What LLVM has to be told that the CPU has, beyond its level.
+std::string features_for(const Dot& dot, const Machine& target);
+
+}  // namespace jitney::kernels

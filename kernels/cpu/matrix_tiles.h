@@ -1,0 +1,60 @@
+#pragma once
+
+#include "kernels/cpu/tile.h"
+
+namespace jitney::kernels {
+
+/// AMX's eight registers of 16 rows by 16 words: four hold 32 by 32 sums, and two each the operands.
+///
+/// A register's rows have one stride, which a convolution's windows lack, so a task's rows are copied first.
+/// That also fills the depth up with zeros.
+class MatrixTiles {
+ public:
+  /// The words of the depth that one instruction sums. Panels are packed to a multiple of it.
+  static constexpr int step_words = 16;
+
+  template <class Integer>
+  static Integer scratch_bytes(Integer rows, Integer depth_words) {
+    return rows * pitch_of(depth_words) + rows_start;
+  }
+
+  /// Takes the registers, until `release`. `depth_words` is that of the panels.
+  MatrixTiles(Builder& b, const Dot& dot, Reg scratch, Reg depth_words);
+  void release();
+
+  void copy_row(Reg row, Reg source, Reg runs, const std::function<Run(Reg run)>& run);
+  /// For the copied rows from `first_row` on. Of the product's fields, those for the left operand are unused.
+  void multiply(const TileProduct& product, Reg first_row, Reg tiles);
+
+ private:
+  static constexpr int row_bytes = 64;
+  static constexpr int register_bytes = 16 * row_bytes;
+  /// Scratch memory starts with the configuration, and with the registers if they are emulated.
+  static constexpr int rows_start = row_bytes + 8 * register_bytes;
+
+  /// An odd number of lines, which spreads the rows over the cache's sets.
+  template <class Integer>
+  static Integer pitch_of(Integer depth_words) {
+    return (depth_words * 4) | row_bytes;
+  }
+
+  Reg copied(const Arg& row) { return b_.offset(b_.offset(scratch_, rows_start), pitch_ * row); }
+  void multiply_rows(const TileProduct& product, Reg first_row, Reg tiles, int halves);
+
+  Reg number(int tile) { return b_.number({i8}, tile); }
+  Reg emulated(int tile) { return b_.offset(scratch_, row_bytes + tile * register_bytes); }
+  void for_emulated_vectors(const std::function<void(Reg row, Reg byte)>& visit);
+  void zero(int tile);
+  void load(int tile, Reg start, Reg stride);
+  void store(int tile, Reg start, Reg stride);
+  void add_product(int sums, int left, int right);
+
+  Builder& b_;
+  Dot dot_;
+  Type vector_;
+  Reg scratch_;
+  Reg depth_words_;
+  Reg pitch_;
+};
+
+}  // namespace jitney::kernels

@@ -1,0 +1,268 @@
+// Products of codes and of 16-bit numbers against the evaluator: on this CPU's instructions, and on the
+// expansion of every other's.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "jit/llvm/compiler.h"
+#include "jit/ops/quantize.h"
+#include "jit/ops/support.h"
+#include "jit/passes/passes.h"
+#include "jit/plan/drafting.h"
+#include "jit/plan/lowering.h"
+#include "kernels/cpu/generate.h"
+#include "runtime/cpu_extensions.h"
+#include "tests/support/compiled.h"
+
+namespace jitney::test {
+namespace {
+
+using jit::centre;
+using testing::HasSubstr;
+using testing::Not;
+
+/// The lowest and the highest value are common, since those overflow first.
+Tensor codes(DType dtype, const Shape& shape, uint32_t seed, int lowest, int highest) {
+  std::mt19937 random(seed);
+  const int beyond = (highest - lowest) / 4;
+  std::uniform_int_distribution<int> any(lowest - beyond, highest + beyond);
+  std::vector<double> values(shape.elements());
+  for (double& value : values) value = std::clamp(any(random), lowest, highest);
+  return tensor_of(dtype, shape, values);
+}
+
+Tensor codes(DType dtype, const Shape& shape, uint32_t seed) {
+  return dtype == u8 ? codes(dtype, shape, seed, 0, 255) : codes(dtype, shape, seed, -128, 127);
+}
+
+std::vector<std::string> levels() {
+  std::vector<std::string> all = kernels::runnable_cpu_levels();
+  const std::string best = all.back();
+  for (const std::string& level : kernels::runnable_cpu_levels()) {
+    const auto own = runtime::CpuExtensions::of_host(level);
+    if (own.amx) all.push_back(level + "+vnni+bf16");
+    if (!own.suffix().empty()) all.push_back(level + own.suffix());
+  }
+  for (const char* extensions : {"+vnni+bf16", "+dotprod", "+amx"})
+    all.push_back(best + extensions + "+emulated");
+  return all;
+}
+
+class NarrowProducts : public testing::TestWithParam<std::string> {
+ protected:
+  /// Gives the plan.
+  template <class Function>
+  std::string expect_right(const Function& function, const std::vector<Tensor>& inputs, double tolerance = 0,
+                           const char* precision = "f32") {
+    const std::vector<Tensor> expected = evaluate(graph(function), inputs);
+    std::string plan;
+    const auto observe = [&](std::string_view stage, std::string_view text) {
+      plan += stage == "plan" ? text : "";
+    };
+    const Outputs outputs = run(
+        graph(function,
+              {.threads = 3, .targets = {"cpu:" + GetParam()}, .precision = precision, .observer = observe}),
+        inputs);
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(tensors_agree(outputs[i], expected[i], tolerance)) << "output " << i << " of\n" << plan;
+    return plan;
+  }
+
+  static runtime::CpuExtensions extensions() { return runtime::CpuExtensions::named_in(GetParam()); }
+
+  static std::string byte_kernel(bool has_small_weights = false) {
+    if (extensions().amx) return "contraction_amx_i8";
+    if (extensions().vnni || extensions().dotprod)
+      return extensions().vnni ? "contraction_vnni" : "contraction_sdot";
+    return has_small_weights && kernels::cpu_target(GetParam()).vector_bytes >= 32 ? "contraction_i7"
+                                                                                   : "contraction_i16";
+  }
+};
+
+TEST_P(NarrowProducts, MatricesAreExactWithAnyZeroPoints) {
+  struct Case {
+    DType left, right;
+    int64_t rows, depth, columns;
+  };
+  for (const Case& c : {Case{u8, i8, 37, 2100, 70}, {i8, u8, 1, 33, 5}, {u8, u8, 150, 64, 49}}) {
+    const auto function = [&](Value a, Value row_zeros) {
+      const Value weight = codes(c.right, {c.depth, c.columns}, 2);
+      const Value left = centre("", a, row_zeros);
+      return std::tuple(matmul(left, centre("", weight, codes(c.right, {c.columns}, 3))),
+                        linear(centre("", a, {}), centre("", codes(c.right, {c.columns, c.depth}, 4), {})));
+    };
+    EXPECT_THAT(
+        expect_right(function, {codes(c.left, {2, c.rows, c.depth}, 1), codes(c.left, {c.rows, 1}, 5)}),
+        HasSubstr(byte_kernel()));
+  }
+}
+
+TEST_P(NarrowProducts, OnlyWeightsOfSevenBitsAreSummedInSixteen) {
+  const auto kernel_for = [&](DType dtype, int lowest, int highest) {
+    const auto function = [&](Value a) {
+      return matmul(centre("", swap_axes(a, 0, 1), {}),
+                    centre("", codes(dtype, {48, 20}, 2, lowest, highest), {}));
+    };
+    return expect_right(function, {codes(u8, {48, 9}, 1)});
+  };
+  EXPECT_THAT(kernel_for(i8, -64, 64), HasSubstr(byte_kernel(true)));
+  EXPECT_THAT(kernel_for(u8, 0, 127), HasSubstr(byte_kernel(true)));
+  EXPECT_THAT(kernel_for(i8, -65, 64), HasSubstr(byte_kernel(false)));
+}
+
+TEST_P(NarrowProducts, ConvolutionsPadWithTheZeroPoint) {
+  struct Case {
+    DType dtype;
+    int64_t channels, groups, window, stride, dilation;
+  };
+  for (const Case& c :
+       {Case{u8, 3, 1, 7, 2, 1}, {i8, 18, 1, 3, 1, 2}, {u8, 18, 2, 3, 2, 1}, {u8, 16, 2, 1, 1, 1}}) {
+    const auto function = [&](Value x, Value zero_point) {
+      const Value weight = codes(i8, {10, c.channels / c.groups, c.window, c.window}, 2);
+      const ConvOptions options{
+          .strides = {c.stride}, .padding = {c.window / 2}, .dilations = {c.dilation}, .groups = c.groups};
+      return std::tuple(
+          conv(centre("", x, zero_point), centre("", weight, codes(i8, {10, 1, 1, 1}, 3)), {}, options),
+          conv(centre("", x, full({}, 77, c.dtype)), centre("", weight, {}), {}, options));
+    };
+    EXPECT_THAT(
+        expect_right(function, {codes(c.dtype, {2, c.channels, 9, 11}, 1), tensor_of(c.dtype, {}, {41})}),
+        HasSubstr(byte_kernel()));
+  }
+}
+
+TEST_P(NarrowProducts, DequantizedOperandsAreMultipliedAsCodes) {
+  const auto block = [](Value x) {
+    const auto through = [](Value value, double scale) {
+      const jit::Quantization quantization{full({}, scale), full({}, -9, i8)};
+      return jit::dequantize("", jit::quantize(value, quantization, i8), quantization);
+    };
+    const auto weight = [](const Shape& shape) {
+      return jit::dequantize("", codes(i8, shape, 2), {abs(noise({shape[0], 1, 1, 1}, 3)) * 1e-3});
+    };
+    x = through(x, 0.03);
+    return x + conv(x, weight({16, 16, 3, 3}), noise({16}, 4), {.padding = {1}}) +
+           conv(x, weight({16, 1, 3, 3}), {}, {.padding = {1}, .groups = 16});
+  };
+  const std::string plan = expect_right(block, {noise({1, 16, 6, 7})}, 1e-5);
+  EXPECT_THAT(plan, HasSubstr(byte_kernel()));
+  EXPECT_THAT(plan, HasSubstr("depthwise"));
+}
+
+TEST_P(NarrowProducts, ScalesThatVaryWithinASumStayInIt) {
+  const auto function = [](Value a) {
+    return matmul(jit::dequantize("", a, {full({}, 0.5)}),
+                  jit::dequantize("", codes(i8, {24, 8}, 2), {noise({24, 1}, 3)}));
+  };
+  EXPECT_THAT(expect_right(function, {codes(u8, {5, 24}, 1)}, 1e-5), Not(HasSubstr(byte_kernel())));
+}
+
+TEST_P(NarrowProducts, Bf16SumsInFullPrecision) {
+  // Whole numbers under 256 are exact in bf16.
+  const auto whole = [](Value x) { return round(x * 20); };
+  const auto function = [&](Value x, Value image) {
+    return std::tuple(matmul(whole(x), whole(noise({1100, 40}, 2))) + 1,
+                      conv(whole(image), whole(noise({9, 10, 3, 3}, 3)), {}, {.padding = {1}}));
+  };
+  for (const int64_t rows : {3, 50}) {
+    const std::string plan = expect_right(function, {noise({rows, 1100}), noise({1, 10, 5, 6})}, 0, "bf16");
+    EXPECT_EQ(plan.find("bf16") != std::string::npos, extensions().bf16 || extensions().amx) << plan;
+  }
+}
+
+TEST_P(NarrowProducts, Int8KeepsRowsApartAndNanVisible) {
+  const auto layer = [](Value x) { return matmul(x, noise({64, 40}, 2)); };
+  const auto rows_of_any_size = [&](Value x) {
+    const Value sizes = floats({4, 1}, {1e-9, 1, 1e9, 0});
+    return layer(x * sizes) / maximum(sizes, 1e-9);
+  };
+  const std::string plan = expect_right(rows_of_any_size, {noise({4, 64})}, 0.03, "int8");
+  EXPECT_EQ(plan.find(byte_kernel(true)) != std::string::npos, byte_kernel(true) != "contraction_i16")
+      << plan;
+  Tensor with_nan = noise({2, 64});
+  with_nan.data<float>()[70] = NAN;
+  expect_right(layer, {with_nan}, 0.03, "int8");
+  expect_right([](Value x) { return conv(x, noise({32, 8, 3, 3}, 2), {}, {.padding = {1}}); },
+               {noise({2, 8, 5, 5})}, 0.03, "int8");
+}
+
+INSTANTIATE_TEST_SUITE_P(Levels, NarrowProducts, testing::ValuesIn(levels()), [](const auto& info) {
+  std::string name = info.param;
+  std::ranges::replace_if(name, [](char letter) { return std::isalnum(letter) == 0; }, '_');
+  return name;
+});
+
+TEST(CodedProducts, DecodeInRegistersAndInPanels) {
+  struct Case {
+    int64_t bits, block, rows;
+    std::optional<DType> zero_points;
+  };
+  for (const Case& c :
+       {Case{4, 32, 1, {}}, {4, 16, 9, u8}, {8, 64, 2, u8}, {2, 16, 50, {}}, {4, 128, 1, f32}}) {
+    constexpr int64_t depth = 640;
+    constexpr int64_t columns = 53;
+    const Shape blocks{columns, depth / c.block};
+    const auto function = [&](Value x) {
+      Value centres = full(blocks, 1 << (c.bits - 1));
+      if (c.zero_points) centres = cast(abs(noise(blocks, 4)) * 3, *c.zero_points);
+      const Value scales = cast(noise(blocks, 3, c.bits == 8 ? f16 : f32), f32);
+      const jit::NodeId weight =
+          jit::decode_blocks(jit::current_ir(), jit::id_of(codes(u8, {columns, depth * c.bits / 8}, 2)),
+                             c.bits, jit::id_of(scales), jit::id_of(cast(centres, f32)));
+      return linear(x, jit::value_of(weight), noise({columns}, 5));
+    };
+    EXPECT_EQ(step_count(expect_compiles_right(function, {noise({c.rows, depth})})), 1) << c.bits << " bits";
+  }
+}
+
+TEST(Ranges, BothExtremesComeFromOnePass) {
+  const auto range = [](Value x) { return max(x, {}) - min(x, {}); };
+  EXPECT_EQ(expect_compiles_right(range, {noise({3, 40, 70})}, 0).row_steps, 2);
+  Tensor with_nan = noise({20, 300});
+  with_nan.data<float>()[4321] = NAN;
+  expect_compiles_right(range, {with_nan}, 0);
+  const auto both = [](Value x) { return std::tuple(min(x, 1), max(x, 1)); };
+  EXPECT_EQ(expect_compiles_right(both, {noise({5, 33})}, 0).row_steps, 1);
+}
+
+TEST(CpuExtensions, CompileToTheirInstructionsOnAnyHost) {
+  const auto assembly_for = [](const std::string& level, const std::string& precision) {
+    runtime::Settings settings = runtime::Settings::resolve({.precision = precision});
+    settings.cpu_level = level;
+    const Graph layer = graph([](Value x) { return matmul(x, noise({64, 48}, 2)); });
+    const std::vector<std::optional<TensorType>> inputs{TensorType{f32, {40, 64}}};
+    jit::Traced traced = jit::trace(*jit::function_of(layer), inputs, jit::precision_of(settings));
+    jit::run_passes(traced.ir, settings);
+    const jit::FusedGraph fused = jit::lower_and_fuse(traced.ir, settings);
+    const kernels::CpuTarget& target = kernels::find_cpu_target(runtime::plain_level(level));
+    const jit::PlanDraft draft = jit::lower({traced.ir, fused, settings, target, mib});
+    return jit::assembly_text(kernels::generate(draft.steps.back().spec, target), target);
+  };
+  using testing::AllOf;
+  using testing::ContainsRegex;
+  EXPECT_THAT(assembly_for("x86-64-v4+vnni", "int8"), ContainsRegex("vpdpbusd.%zmm"));
+  EXPECT_THAT(assembly_for("x86-64-v3+vnni", "int8"), ContainsRegex("vex..vpdpbusd.%ymm"));
+  EXPECT_THAT(assembly_for("x86-64-v4+bf16", "bf16"), HasSubstr("vdpbf16ps"));
+  EXPECT_THAT(assembly_for("neon+dotprod", "int8"), HasSubstr("sdot"));
+  // In AT&T's order: the weights, the activations, the sums.
+  EXPECT_THAT(
+      assembly_for("x86-64-v4+amx", "int8"),
+      AllOf(HasSubstr("ldtilecfg"), HasSubstr("tdpbusd\t%tmm7, %tmm4, %tmm1"), HasSubstr("tilerelease")));
+  EXPECT_THAT(assembly_for("x86-64-v4+amx", "bf16"), HasSubstr("tdpbf16ps\t%tmm6, %tmm5, %tmm2"));
+}
+
+TEST(CpuExtensions, AreRefusedByName) {
+  const auto with_level = [](const std::string& level) {
+    return [level] { graph([](Value x) { return x; }, {.targets = {"cpu:" + level}}); };
+  };
+  EXPECT_TRUE(fails_with(with_level("x86-64-v4+sve"), ErrorCode::invalid_input, {"no extension \"sve\""}));
+  EXPECT_TRUE(fails_with(with_level("x86-64+amx"), ErrorCode::invalid_input, {"no extension \"amx\""}));
+  const std::string best = kernels::runnable_cpu_levels().back();
+  if (best == "x86-64-v4" && !runtime::CpuExtensions::of_host(best).amx) {
+    EXPECT_TRUE(
+        fails_with(with_level(best + "+amx"), ErrorCode::unsupported, {"cannot run level x86-64-v4+amx"}));
+  }
+}
+
+}  // namespace
+}  // namespace jitney::test
