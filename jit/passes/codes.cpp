@@ -84,6 +84,8 @@ std::optional<Codes> find_codes(Ir& ir, const Node& product, Factor factor) {
 
   Codes codes{with_base(ir, operand, ir[id].inputs[0]), {}, {}};
   if (zero_point) {
+    // Otherwise it might not be a code, as padding has to be.
+    if (ir[ir[ir.base_of(*zero_point)].inputs[0]].dtype() != ir[codes.values].dtype()) return std::nullopt;
     codes.padding = one_for_each_sum(ir, product, factor, with_base(ir, operand, *zero_point));
     if (!codes.padding) return std::nullopt;
     codes.zero_point = spread_over_product(ir, product, factor, *codes.padding);

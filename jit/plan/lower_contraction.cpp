@@ -57,13 +57,18 @@ ContractionSpec start_spec(const Planner& planner, const Node& product) {
   return spec;
 }
 
-/// The left operand, copied if the kernel could not read it in whole words, or as one run.
-Operand locate_left(Planner& planner, NodeId id, Domain& domain, FormId position, int64_t word,
-                    bool as_one_run) {
+/// The left operand, copied if its runs are not what the kernel needs.
+Operand locate_left(Planner& planner, NodeId id, Domain& domain, FormId position,
+                    const ContractionSpec& spec) {
   const Operand left = planner.locate(id, domain, position);
-  const Walk walk = walk_of(domain, left.address, Role::depth);
-  const bool has_words = word == 1 || (walk.steps.back() == 1 && walk.extents.back() % word == 0);
-  if (has_words && (!as_one_run || walk.extents.size() == 1)) return left;
+  const Walk runs = walk_of(domain, left.address, Role::depth);
+  const int64_t length = runs.extents.back();
+  const bool has_words =
+      !spec.dot || (runs.steps.back() == 1 && length % kernels::word_depth(left.buffer.dtype) == 0);
+  // A block of the depth has to start with a word of codes.
+  const bool suits_codes = spec.codes.bits == 0 || runs.extents.size() == 1 ||
+                           (spec.widens_panels && length % (32 / spec.codes.bits) == 0);
+  if (has_words && suits_codes) return left;
   return {planner.copy(id, natural_order(planner.ir[id].shape().size())), position};
 }
 
@@ -157,8 +162,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   if (spec.dot) right.dtype = kernels::panel_word(spec.dot);
   const auto loops = find_product_loops(ir, anchor, right, domain);
   if (!loops) return false;
-  const Operand left =
-      locate_left(planner, product.inputs[0], domain, loops->left_position, word, decodes_in_registers);
+  const Operand left = locate_left(planner, product.inputs[0], domain, loops->left_position, spec);
   if (!arrange_product_loops(bound, anchor, *loops, {left.address})) return false;
 
   StepDraft draft = planner.new_step(runtime::StepKind::contraction);

@@ -149,6 +149,14 @@ TEST_P(NarrowProducts, DequantizedOperandsAreMultipliedAsCodes) {
   EXPECT_THAT(plan, HasSubstr("depthwise"));
 }
 
+TEST_P(NarrowProducts, ZeroPointThatIsNoCodeStillPadsWithZeros) {
+  const auto function = [](Value x) {
+    return conv(cast(x, i32) - cast(full({}, -5, i8), i32), centre("", codes(i8, {4, 8, 3, 3}, 2), {}), {},
+                {.padding = {1}});
+  };
+  expect_right(function, {codes(u8, {1, 8, 3, 4}, 1)});
+}
+
 TEST_P(NarrowProducts, ScalesThatVaryWithinASumStayInIt) {
   const auto function = [](Value a) {
     return matmul(jit::dequantize("", a, {full({}, 0.5)}),
@@ -212,6 +220,19 @@ TEST(CodedProducts, DecodeInRegistersAndInPanels) {
       return linear(x, jit::value_of(weight), noise({columns}, 5));
     };
     EXPECT_EQ(step_count(expect_compiles_right(function, {noise({c.rows, depth})})), 1) << c.bits << " bits";
+  }
+}
+
+TEST(CodedProducts, TakeALeftOperandOfSeveralRuns) {
+  for (const auto& [rows, run] : {std::pair(1, 64), {5, 100}, {5, 24}}) {
+    const Shape blocks{20, run};
+    const auto function = [&](Value x) {
+      const jit::NodeId weight =
+          jit::decode_blocks(jit::current_ir(), jit::id_of(codes(u8, {20, 16 * blocks[1]}, 2)), 4,
+                             jit::id_of(noise(blocks, 3)), jit::id_of(full(blocks, 8)));
+      return linear(flatten(swap_axes(x, 0, 1), 1), jit::value_of(weight));
+    };
+    EXPECT_EQ(expect_compiles_right(function, {noise({32, rows, run})}).contraction_steps, 1);
   }
 }
 
