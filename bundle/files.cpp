@@ -66,10 +66,13 @@ Files::Files(const std::function<std::optional<Blob>(const std::string&)>& find)
 }
 
 Files Files::in_folder(const std::filesystem::path& folder) {
-  Files files([&](const std::string& path) {
-    std::error_code error;
-    const bool is_absent = !std::filesystem::exists(folder / path, error) && !error;
-    return is_absent ? std::nullopt : std::optional(map_file(folder / path));
+  Files files([&](const std::string& path) -> std::optional<Blob> {
+    if (std::error_code error; !std::filesystem::exists(folder / path, error) && !error) return std::nullopt;
+    const Blob blob = map_file(folder / path);
+    if (!path.ends_with(".cubin")) return blob;
+    // There may be more of them than the process has descriptors.
+    const auto copy = std::make_shared<std::string>(blob.bytes);
+    return Blob{*copy, copy};
   });
   files.folder_ = std::filesystem::absolute(folder);
   return files;

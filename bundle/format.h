@@ -7,7 +7,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include "jitney/error.h"
 #include "runtime/arithmetic.h"
+#include "runtime/host/strings.h"
+#include "runtime/host/tree_ensemble.h"
 #include "runtime/plan.h"
 
 /// What a bundle's libraries define, in words of 8 bytes.
@@ -53,7 +56,10 @@ inline constexpr int64_t weight_alignment = 64;
 static_assert(std::endian::native == std::endian::little, "weights are stored as they lie in memory");
 static_assert(static_cast<int>(runtime::StepKind::copy) == 10 &&
                   static_cast<int>(runtime::Space::device_constant) == 6 &&
-                  static_cast<int>(DType::none) == 26,
+                  static_cast<int>(DType::none) == 26 && static_cast<int>(runtime::Side::device) == 1 &&
+                  static_cast<int>(runtime::LetterCase::upper) == 2 &&
+                  static_cast<int>(runtime::Aggregate::maximum) == 2 &&
+                  static_cast<int>(ErrorCode::invalid_model) == 2,
               "bundles store these numbers, so new ones go at the end");
 
 // The fields of each kind of record in plans.bin.

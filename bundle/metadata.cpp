@@ -133,7 +133,12 @@ std::string write_metadata(const Summary& summary) {
 
 std::vector<ListedFile> read_metadata(std::string_view text) {
   try {
-    const Json root = Json::parse(text);
+    // Copying a value recurses over its depth.
+    const Json root = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+      constexpr int deepest = 64;
+      if (depth > deepest) refuse_damage("metadata.json is nested too deeply");
+      return true;
+    });
     if (!root.contains("format") || root.at("format") != format_name)
       fail(ErrorCode::invalid_model, "its metadata.json is not that of a Jitney bundle");
     expect_known_format(root.at("format_version").get<int64_t>());

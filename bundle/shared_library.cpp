@@ -57,7 +57,9 @@ Library open_from_temporary_file(std::string_view bytes, const fs::path& name) {
 
 Library open_wherever(const Files& files, std::string_view path) {
   const std::string_view bytes = files[path].bytes;
-  if (!files.folder().empty()) return open_path(files.folder() / path);
+  // dlopen would expand the likes of $LIB.
+  if (!files.folder().empty() && files.folder().native().find('$') == std::string::npos)
+    return open_path(files.folder() / path);
   try {
     const Library library = open_from_memory(bytes);
     return library ? library : open_from_temporary_file(bytes, fs::path(path).filename());

@@ -88,7 +88,8 @@ class Exporter {
     write_code();
     write_plans();
     write_static_libraries();
-    staging_.write(fmt::format("include/{}.h", options_.name), c_header(options_.name));
+    // With the suffix, a model named "math" hides no header of the system.
+    staging_.write(fmt::format("include/{}_bundle.h", options_.name), c_header(options_.name));
     staging_.write(bundle::metadata_file, metadata());
     runtime::check_limits(options_.limits);
     staging_.commit();

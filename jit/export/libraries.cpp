@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
+#include <locale>
 
 #include "bundle/format.h"
 #include "cache/hash.h"
@@ -61,7 +61,7 @@ void Libraries::write_static(std::vector<NamedBytes> files, Staging& staging) co
 
 std::string c_header(std::string_view name) {
   std::string capitals(name);
-  for (char& letter : capitals) letter = static_cast<char>(std::toupper(letter));
+  for (char& letter : capitals) letter = std::toupper(letter, std::locale::classic());
   return fmt::format(
       R"c(/* Written by Jitney's export. To make this bundle part of a program, link lib{0}.a, the Jitney runtime and
  * the C math library, and in one source file, outside any function, write

@@ -29,32 +29,56 @@ void sync(const fs::path& path) {
   if (fsync(open_file(path, O_RDONLY).descriptor()) != 0) cache::throw_errno("cannot write");
 }
 
-/// Whether a file, by its path within a folder, is of a kind that exports write.
-bool is_ours(const fs::path& path) {
-  constexpr std::pair<std::string_view, std::string_view> kinds[] = {
-      {"graphs", ".txt"}, {"include", ".h"}, {"lib", ".a"}, {"lib", ".so"}, {"cubins", ".cubin"}};
-  const std::string& name = path.native();
-  return name == bundle::metadata_file || name == bundle::plans_file || name == bundle::weights_file ||
-         std::ranges::any_of(kinds, [&](const auto& kind) {
-           return path.begin()->native() == kind.first && name.ends_with(kind.second);
-         });
+/// The paths of the bundle in a folder. None if it holds no bundle, or one that cannot tell.
+std::set<fs::path> bundle_paths(const fs::path& folder) {
+  std::set<fs::path> paths{bundle::metadata_file};
+  try {
+    for (const bundle::ListedFile& file :
+         bundle::read_metadata(bundle::map_file(folder / bundle::metadata_file).bytes))
+      paths.insert(file.path);
+  } catch (const Error&) {
+    return {};
+  }
+  return paths;
+}
+
+bool is_bundle_archive(const fs::path& file) {
+  try {
+    bundle::Files::in_archive(bundle::map_file(file));
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
 }
 
 /// Replacing a folder removes all that is in it.
 void expect_replaceable(const fs::path& destination, bool is_archive) {
   if (!fs::exists(destination)) return;
+  const std::string name = destination.string();
   if (is_archive ? !fs::is_regular_file(destination) : !fs::is_directory(destination)) {
     fail(ErrorCode::invalid_input, "{} is no {}: a bundle is a folder, or a file whose name ends in .tar",
-         destination.string(), is_archive ? "file" : "folder");
+         name, is_archive ? "file" : "folder");
   }
-  if (is_archive) return;
-  const bool is_bundle = fs::exists(destination / bundle::plans_file);
+  if (is_archive) {
+    if (fs::is_empty(destination) || is_bundle_archive(destination)) return;
+    fail(ErrorCode::invalid_input, "{} is no bundle, or a damaged one, and would be lost: remove it first",
+         name);
+  }
+  if (std::error_code no_folder; fs::equivalent(destination, ".", no_folder))
+    fail(ErrorCode::invalid_input,
+         "export replaces its folder, and {} is the working one: name another inside it", name);
+  const std::set<fs::path> ours = bundle_paths(destination);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(destination)) {
     const fs::path path = entry.path().lexically_relative(destination);
-    if (entry.is_directory() || (is_bundle && is_ours(path))) continue;
-    fail(ErrorCode::invalid_input, "the folder {} holds {}, which is no part of a bundle and would be lost",
-         destination.string(), path.string());
+    if (entry.is_directory() || ours.contains(path)) continue;
+    fail(ErrorCode::invalid_input,
+         "the folder {} holds {}, which is no part of a sound bundle and would be lost", name, path.string());
   }
+}
+
+/// A bundle that was kept private stays so.
+void inherit_permissions(const fs::path& replacement, const fs::path& destination) {
+  if (fs::exists(destination)) fs::permissions(replacement, fs::status(destination).permissions());
 }
 
 }  // namespace
@@ -103,13 +127,17 @@ void Staging::commit_archive() const {
   }
   file.write(std::string(2 * bundle::tar_block, '\0'), end);
   sync(archive);
+  inherit_permissions(archive, destination_);
   fs::rename(archive, destination_);
 }
 
 void Staging::commit_folder() const {
   for (const std::string& path : paths_) sync(locate(path));
   if (!fs::exists(destination_)) return fs::rename(folder_, destination_);
+  inherit_permissions(folder_, destination_);
   if (renameat2(AT_FDCWD, folder_.c_str(), AT_FDCWD, destination_.c_str(), RENAME_EXCHANGE) == 0) return;
+  if (errno == EBUSY || errno == EXDEV)
+    cache::throw_errno("a mount point cannot be replaced, so name a folder inside it");
   if (errno != EINVAL && errno != ENOSYS) cache::throw_errno("cannot replace the folder");
   // NFS and its like cannot exchange, so there the destination is missing for a moment.
   const fs::path previous = scratch_ / "previous";

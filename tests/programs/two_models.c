@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "first.h"
-#include "second.h"
+#include "first_bundle.h"
+#include "second_bundle.h"
 
 FIRST_EMBED_WEIGHTS("first/weights.bin");
 SECOND_EMBED_WEIGHTS("second/weights.bin");

@@ -57,7 +57,7 @@ def test_the_metadata_describes_the_bundle(bundle):
     }
     del files["metadata.json"]
     assert {file["path"]: file["bytes"] for file in metadata["files"]} == files
-    assert {target["shared_library"], target["static_library"], "include/model.h"} < set(files)
+    assert {target["shared_library"], target["static_library"], "include/model_bundle.h"} < set(files)
 
 
 def test_damage_to_any_file_is_refused_by_name(bundle, classifier):
@@ -85,6 +85,12 @@ def test_only_files_that_a_graph_reads_have_to_be_there(bundle, classifier):
         with pytest.raises(jt.InvalidModelError, match=f"lacks .*{path.name}"):
             jt.load(bundle)
         moved.rename(path)
+
+
+def test_deeply_nested_metadata_is_refused(bundle):
+    (bundle / "metadata.json").write_text('{"a":' + "[" * 10**6 + "]" * 10**6 + ',"b":0}')
+    with pytest.raises(jt.InvalidModelError, match="nested too deeply"):
+        jt.load(bundle)
 
 
 def test_a_newer_format_is_refused(bundle):

@@ -271,6 +271,28 @@ def test_export_refuses_what_it_cannot_do(tmp_path, monkeypatch):
     refused(jt.UnsupportedError, "needs a linker", destination=tmp_path / "other")
 
 
+def test_exporting_again_loses_nothing_of_the_user_s(tmp_path, monkeypatch):
+    def export(destination):
+        jt.export(double, destination, shapes=[[(2,)]])
+
+    folder, archive = tmp_path / "$LIB", tmp_path / "bundle.tar"
+    for path in (folder, archive):
+        export(path)
+        path.chmod(0o700)
+        export(path)
+        assert path.stat().st_mode & 0o777 == 0o700
+    assert jt.run(jt.load(folder), np.float32([1, 2]))[0].tolist() == [2, 4]
+
+    (folder / "include/mine.h").write_text("")
+    with tarfile.open(archive, "w") as backup:
+        backup.add(folder / "include")
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    for path, message in {folder: r"holds include/mine\.h", archive: "would be lost", ".": "working"}.items():
+        with pytest.raises(jt.InvalidInputError, match=message):
+            export(path)
+
+
 def test_gnu_ld_links_too(tmp_path):
     round_trip(jt.graph(lambda x: jt.tan(x)), tmp_path / "bundle", [NUMBERS], linker="ld.bfd")
 
