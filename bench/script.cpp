@@ -80,10 +80,10 @@ std::vector<Tensor> play(const Script& script) {
   return play_to(script, [](const Outputs&) {});
 }
 
-void record(const Script& script, const std::filesystem::path& folder) {
+void record(const Script& script, const std::filesystem::path& folder, bool first_output_only) {
   size_t call = 0;
   play_to(script, [&](const Outputs& outputs) {
-    for (size_t index = 0; index < outputs.size(); ++index) {
+    for (size_t index = 0; index < (first_output_only ? 1 : outputs.size()); ++index) {
       const Tensor output = outputs[index];
       cli::write_tensor(folder / fmt::format("{}-{}.npy", call, index),
                         output.dtype() == DType::sequence ? as_matrix(output) : output);

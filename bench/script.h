@@ -37,6 +37,6 @@ Inputs inputs_of(const ScriptCall& call, const std::vector<Tensor>& slots);
 /// Makes every call, and gives what the slots hold at the end.
 std::vector<Tensor> play(const Script& script);
 /// Plays, and writes each output to CALL-OUTPUT.npy. A sequence of maps becomes the matrix of their values.
-void record(const Script& script, const std::filesystem::path& folder);
+void record(const Script& script, const std::filesystem::path& folder, bool first_output_only);
 
 }  // namespace jitney::bench

@@ -76,11 +76,14 @@ class Worker {
   }
 
   Json play(const Json& request) {
+    Script script = script_.value();
+    if (const Json& calls = request.at("calls"); !calls.is_null())
+      script.calls.erase(script.calls.begin() + calls.get<int>(), script.calls.end());
     const Stopwatch watch;
     if (const Json& folder = request.at("folder"); !folder.is_null()) {
-      record(script_.value(), folder.get<std::string>());
+      record(script, folder.get<std::string>(), request.at("first_only"));
     } else {
-      bench::play(script_.value());
+      bench::play(script);
     }
     return {{"seconds", watch.seconds()}};
   }

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bindings, bundles, latency, low_precision, memory, micro, serving, speed, targets
+from . import bindings, bundles, decoding, latency, low_precision, memory, micro, serving, speed, targets
 from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
@@ -20,6 +20,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "agree": shipped.agree,
     "streams": shipped.streams,
     "quantized": low_precision.quantized,
+    "decoding": decoding.decoding,
     "precisions": low_precision.precisions,
     "start": latency.start,
     "shapes": latency.shapes,

@@ -98,14 +98,14 @@ class Engine:
         """Loads a script's models, and makes it what `time` repeats. Returns the seconds that they took."""
         return self._ask("load_script", path=str(script), **self._options)["seconds"]
 
-    def play(self) -> float:
-        """Goes through the script once. Returns the seconds that it took."""
-        return self._ask("play", folder=None)["seconds"]
+    def play(self, calls: int | None = None) -> float:
+        """Goes through the script, or its first `calls`, once. Returns the seconds that it took."""
+        return self._ask("play", folder=None, calls=calls)["seconds"]
 
-    def script_outputs(self) -> dict[tuple[int, int], NDArray[np.generic]]:
-        """Every output of every call, by their numbers. A sequence of maps is the matrix of their values."""
+    def script_outputs(self, *, first_only: bool = False) -> dict[tuple[int, int], NDArray[np.generic]]:
+        """The outputs of every call, by their numbers. A sequence of maps is the matrix of their values."""
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
-            self._ask("play", folder=folder)
+            self._ask("play", folder=folder, calls=None, first_only=first_only)
             numbered = ((file.stem.split("-"), file) for file in Path(folder).iterdir())
             return {(int(call), int(output)): np.load(file) for (call, output), file in numbered}
 

@@ -107,12 +107,12 @@ class Peer:
         self._repeated = self._player.play
         return {"seconds": self._player.load_seconds}
 
-    def play(self, folder: str | None) -> Reply:
+    def play(self, folder: str | None, calls: int | None, first_only: bool = False) -> Reply:
         start = time.perf_counter()
         if folder:
-            self._player.record(Path(folder))
+            self._player.record(Path(folder), first_only)
         else:
-            self._player.play()
+            self._player.play(calls=calls)
         return {"seconds": time.perf_counter() - start}
 
     def time(self, seconds: float, callers: int, least_calls: int) -> Reply:

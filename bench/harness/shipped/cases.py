@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..suite import WORK
-from .sources import WHOLE_GPT2
+from .sources import SMOLLM2, WHOLE_GPT2
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,13 @@ STREAMED = {
 DECODERS = {
     "whisper-tiny-40": ShippedCase("transcribe"),
     "distilgpt2-40": ShippedCase("continue_text"),
-    "gpt2-4bit-128": ShippedCase("continue_text", ("gpt2-4bit", WHOLE_GPT2, 128)),
+}
+READ_TOKENS = 128
+# By the f32 case that each is held against.
+FOUR_BIT = {"smollm2-4bit": "smollm2", "smollm2-4bit-level4": "smollm2", "gpt2-4bit": "gpt2"}
+READERS = {
+    name: ShippedCase("read_text", (name, SMOLLM2 if name.startswith("smollm2") else WHOLE_GPT2))
+    for name in (*FOUR_BIT, *FOUR_BIT.values())
 }
 TIMED = {
     **STREAMED,
@@ -55,7 +61,7 @@ ONLY_CHECKED = {
 # One Identity node: all of its time is the cost of a call.
 EMPTY_CASE = "empty-call"
 
-SHIPPED_CASES = TIMED | ONLY_CHECKED | {EMPTY_CASE: ShippedCase("do_nothing")}
+SHIPPED_CASES = TIMED | ONLY_CHECKED | READERS | {EMPTY_CASE: ShippedCase("do_nothing")}
 
 
 def script_path(name: str) -> Path:

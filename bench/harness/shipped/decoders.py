@@ -10,7 +10,7 @@ import transformers
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from torch import nn
 
-from .sources import GPT2, WHISPER, WHOLE_GPT2
+from .sources import WHISPER
 from .tracing import Port, export_traced
 
 
@@ -31,10 +31,11 @@ def cache_ports(pattern: str, layers: int, heads: int, length: int, axis: str) -
     return [Port(name, {0: "batch", 2: axis}, example.clone()) for name in names]
 
 
-class Gpt2Step(nn.Module):  # type: ignore[misc]
+class TextStep(nn.Module):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
+        family = transformers.AutoModelForCausalLM
+        self.model = family.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
 
     def forward(
         self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
@@ -44,27 +45,28 @@ class Gpt2Step(nn.Module):  # type: ignore[misc]
         return result.logits, *contents(cache)
 
 
-def export_gpt2(path: Path) -> None:
-    export_gpt2_step(Gpt2Step(GPT2), path)
+def key_heads(config: Any) -> int:
+    return int(getattr(config, "num_key_value_heads", config.num_attention_heads))
 
 
-def export_gpt2_in_4_bits(path: Path) -> None:
-    step = Gpt2Step(WHOLE_GPT2)
-    # GPT-2's own layers are exported as Gemm, which the quantizer leaves alone.
-    for name, layer in list(step.named_modules()):
-        if isinstance(layer, transformers.Conv1D):
-            linear = nn.Linear(*layer.weight.shape)
-            linear.weight.data, linear.bias = layer.weight.T.contiguous(), layer.bias
-            step.set_submodule(name, linear)
-    export_gpt2_step(step, path)
-    quantizer = MatMulNBitsQuantizer(onnx.load(path, "protobuf"), block_size=32, is_symmetric=True)
+def quantize_to_4_bits(source: Path, accuracy_level: int | None, path: Path) -> None:
+    quantizer = MatMulNBitsQuantizer(
+        onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=accuracy_level
+    )
     quantizer.process()
     onnx.save(quantizer.model.model, path, "protobuf")
 
 
-def export_gpt2_step(step: Gpt2Step, path: Path) -> None:
+def export_text_step(name: str, path: Path, *, as_matmuls: bool = False) -> None:
     """One file serves the prompt, with an empty past, and every later token."""
-    sizes = step.model.config.n_layer, step.model.config.n_head
+    step = TextStep(name)
+    # GPT-2's own layers are exported as Gemm, which the quantizer leaves alone.
+    for place, layer in list(step.named_modules()):
+        if as_matmuls and isinstance(layer, transformers.Conv1D):
+            linear = nn.Linear(*layer.weight.shape)
+            linear.weight.data, linear.bias = layer.weight.T.contiguous(), layer.bias
+            step.set_submodule(place, linear)
+    sizes = step.model.config.num_hidden_layers, key_heads(step.model.config)
     mask = torch.ones(2, 8, dtype=torch.int64)
     mask[1, 0] = 0  # with no padding, a model may drop its mask from the trace
     inputs = [

@@ -114,6 +114,10 @@ def export_identity(path: Path) -> None:
     onnx.save(onnx.parser.parse_model(header + "same (float[1] x) => (float[1] y) { y = Identity(x) }"), path)
 
 
+def in_4_bits(original: str, accuracy_level: int | None, path: Path) -> None:
+    decoders.quantize_to_4_bits(ensure_file(original), accuracy_level, path)
+
+
 RECIPES: dict[str, Callable[[Path], None]] = {
     "silero": partial(unpack, sources.SILERO_PACKAGE, "silero_vad/data/silero_vad.onnx"),
     "silero-lstm": partial(unpack, sources.SILERO_LSTM_PACKAGE, "silero_vad/data/silero_vad.onnx"),
@@ -124,8 +128,12 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "whisper-encoder": decoders.export_whisper_encoder,
     "whisper-decoder": decoders.export_whisper_first_step,
     "whisper-decoder-with-past": decoders.export_whisper_later_step,
-    "distilgpt2-with-past": decoders.export_gpt2,
-    "gpt2-4bit": decoders.export_gpt2_in_4_bits,
+    "distilgpt2-with-past": partial(decoders.export_text_step, sources.GPT2),
+    "gpt2": partial(decoders.export_text_step, sources.WHOLE_GPT2, as_matmuls=True),
+    "gpt2-4bit": partial(in_4_bits, "gpt2", None),
+    "smollm2": partial(decoders.export_text_step, sources.SMOLLM2),
+    "smollm2-4bit": partial(in_4_bits, "smollm2", None),
+    "smollm2-4bit-level4": partial(in_4_bits, "smollm2", 4),
     "forest": export_forest,
     "lightgbm": export_lightgbm,
     "xgboost": export_xgboost,

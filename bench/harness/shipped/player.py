@@ -45,23 +45,23 @@ class Player:
             kept = [(names.index(name), slot) for name, slot in call["outputs"].items()]
             self._calls.append((call["model"], names, list(call["inputs"].items()), kept, call["greedy"]))
 
-    def play(self, runners: list[Runner] | None = None) -> None:
+    def play(self, runners: list[Runner] | None = None, calls: int | None = None) -> None:
         runners = runners or self._runners
         slots = self._values.copy()
-        for model, names, inputs, kept, greedy in self._calls:
+        for model, names, inputs, kept, greedy in self._calls[:calls]:
             outputs = runners[model](names, {name: slots[slot] for name, slot in inputs})
             for index, slot in kept:
                 slots[slot] = outputs[index]
             if greedy is not None:
                 slots[greedy] = outputs[0][:, -1:].argmax(-1)
 
-    def record(self, folder: Path) -> None:
+    def record(self, folder: Path, first_only: bool) -> None:
         numbers = iter(range(len(self._calls)))
 
         def recording(session: Any) -> Runner:
             def run(names: list[str], feed: dict[str, Any]) -> Any:
                 outputs, call = session.run(names, feed), next(numbers)
-                for index, output in enumerate(outputs):
+                for index, output in enumerate(outputs[:1] if first_only else outputs):
                     if isinstance(output, list):
                         output = np.array([[row[key] for key in sorted(row)] for row in output], np.float32)
                     np.save(folder / f"{call}-{index}.npy", output)

@@ -1,17 +1,20 @@
 """Writes each case's script. It runs in a process of its own, which takes PyTorch with it when it ends."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import transformers
 
 from . import samples, sources
-from .cases import SHIPPED_CASES, script_path
+from .cases import READ_TOKENS, SHIPPED_CASES, script_path
+from .decoders import key_heads
 from .files import ensure_file
 from .script import Script
 
 TOKENS = 40
+PROMPT_TOKENS = 16
 HEAD_SIZE = 64
 PARTS = ("key", "value")
 
@@ -53,24 +56,34 @@ def prefixed(prefix: str, slots: dict[str, int]) -> dict[str, int]:
     return {f"{prefix}.{name}": slot for name, slot in slots.items()}
 
 
-def continue_text(
-    script: Script, file: str = "distilgpt2-with-past", source: str = sources.GPT2, tokens: int = TOKENS
-) -> None:
+def decode(script: Script, file: str, source: str, prompt: list[int], tokens: Sequence[int | None]) -> None:
+    """A call for the prompt, and one for each token. None is the one that the model has chosen."""
     config = transformers.AutoConfig.from_pretrained(source)
-    text = f"{samples.SENTENCES[0]} When the lights of the island"
-    prompt = transformers.AutoTokenizer.from_pretrained(source)(text)["input_ids"]
-    empty = np.zeros((1, config.n_head, 0, HEAD_SIZE), np.float32)
-    cache = {f"{layer}.{part}": script.slot(empty) for layer in range(config.n_layer) for part in PARTS}
-    ids, seen = script.slot([prompt]), 0
-    for total in range(len(prompt), len(prompt) + tokens):
+    empty = np.zeros((1, key_heads(config), 0, HEAD_SIZE), np.float32)
+    layers = range(config.num_hidden_layers)
+    cache = {f"{layer}.{part}": script.slot(empty) for layer in layers for part in PARTS}
+    chosen, seen = script.slot([prompt]), 0
+    for total, token in enumerate([None, *tokens], len(prompt)):
         inputs = {
-            "input_ids": ids,
+            "input_ids": chosen if token is None else script.slot([[token]]),
             "attention_mask": script.slot(np.ones((1, total), np.int64)),
             "position_ids": script.slot([range(seen, total)]),
         }
         inputs |= prefixed("past_key_values", cache)
-        script.call(ensure_file(file), inputs, prefixed("present", cache), greedy=ids)
+        script.call(ensure_file(file), inputs, prefixed("present", cache), greedy=chosen)
         seen = total
+
+
+def continue_text(script: Script) -> None:
+    text = f"{samples.SENTENCES[0]} When the lights of the island"
+    prompt = transformers.AutoTokenizer.from_pretrained(sources.GPT2)(text)["input_ids"]
+    decode(script, "distilgpt2-with-past", sources.GPT2, prompt, [None] * (TOKENS - 1))
+
+
+def read_text(script: Script, file: str, source: str) -> None:
+    """Every engine and precision is fed the same tokens, so that their logits can be compared."""
+    ids = transformers.AutoTokenizer.from_pretrained(source)(f"{samples.PARAGRAPH} " * 2)["input_ids"]
+    decode(script, file, source, ids[:PROMPT_TOKENS], ids[PROMPT_TOKENS:][:READ_TOKENS])
 
 
 def transcribe(script: Script) -> None:

@@ -2,6 +2,7 @@
 
 GPT2 = "distilbert/distilgpt2"
 WHOLE_GPT2 = "openai-community/gpt2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WHISPER = "openai/whisper-tiny"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
