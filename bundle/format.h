@@ -137,7 +137,7 @@ struct List {
   enum : uint8_t { items = 1 };
 };
 struct Work {
-  enum : uint8_t { kind = 1, side, kernel, host_call, flushes_subnormals, checks, sources };
+  enum : uint8_t { kind = 1, side, kernel, host_call, flushes_subnormals, checks, sources, copied };
 };
 struct Launch {
   enum : uint8_t { integers = 1, tasks, chunks, band, grid, flops, bytes };

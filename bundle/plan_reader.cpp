@@ -43,6 +43,7 @@ void read_buffers(Cursor numbers, const runtime::Plan& plan, runtime::Step& step
   }
   if (step.buffers.size() > runtime::max_step_buffers)
     refuse_damage("a step in plans.bin has too many buffers");
+  if (step.copied >= std::ssize(step.buffers)) refuse_damage("a step in plans.bin lacks a buffer");
 }
 
 void read_launch(const Record& launch, int64_t earlier_steps, runtime::Step& step) {
@@ -105,6 +106,7 @@ runtime::Plan PlanReader::read(RecordId id) const {
     read_launch(records_[launches.take()], std::ssize(plan.steps), step);
     plan.steps.push_back(std::move(step));
   }
+  runtime::find_updates_in_place(plan);
   return plan;
 }
 
@@ -117,6 +119,7 @@ runtime::Step PlanReader::read_work(const Record& work) const {
       .kind = static_cast<runtime::StepKind>(kind),
       .side = work.number(field::Work::side) == 0 ? runtime::Side::host : runtime::Side::device,
       .flushes_subnormals = work.number(field::Work::flushes_subnormals) != 0,
+      .copied = static_cast<int32_t>(work.number(field::Work::copied) - 1),
       .checks = work.strings(field::Work::checks),
       .sources = work.texts(field::Work::sources)};
   if (const RecordId kernel = work.number(field::Work::kernel)) {

@@ -100,6 +100,7 @@ RecordId PlanWriter::write_work(const runtime::Step& step, RecordId kernel) {
                           .number(field::Work::kernel, kernel)
                           .number(field::Work::host_call, step.host ? write_host_call(step) : 0)
                           .number(field::Work::flushes_subnormals, step.flushes_subnormals)
+                          .number(field::Work::copied, step.copied + 1)
                           .texts(field::Work::checks, step.checks)
                           .texts(field::Work::sources, step.sources));
 }

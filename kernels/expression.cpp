@@ -167,7 +167,7 @@ void finish_point(Builder& b, const Expression& epilogue, const Access& result, 
   store_at(b, result, point, writer.value(static_cast<int>(epilogue.terms.size()) - 1));
 }
 
-void finish_points(Builder& b, const Expression& epilogue, const Access& result,
+Regs finish_points(Builder& b, const Expression& epilogue, const Access& result,
                    const std::vector<Point>& points, const Regs& anchors) {
   std::vector<TermWriter> writers;
   writers.reserve(points.size());
@@ -177,7 +177,10 @@ void finish_points(Builder& b, const Expression& epilogue, const Access& result,
   for (int term = 0; term <= last; ++term) {
     for (TermWriter& writer : writers) writer.value(term);
   }
-  for (size_t i = 0; i < points.size(); ++i) store_at(b, result, points[i], writers[i].value(last));
+  Regs values;
+  for (size_t i = 0; i < points.size(); ++i)
+    store_at(b, result, points[i], values.emplace_back(writers[i].value(last)));
+  return values;
 }
 
 }  // namespace jitney::kernels

@@ -52,8 +52,8 @@ class TermWriter {
 /// Places for an expression's terms, with `anchor` in those of its anchors.
 Regs with_anchor(const Expression& expression, Reg anchor, Regs known = {});
 /// The same for several points, term by term. One point's chain of operations is longer than a CPU looks
-/// ahead.
-void finish_points(Builder& b, const Expression& epilogue, const Access& result,
+/// ahead. Gives what it stores.
+Regs finish_points(Builder& b, const Expression& epilogue, const Access& result,
                    const std::vector<Point>& points, const Regs& anchors);
 
 /// Computes an epilogue from the value of its anchor, and stores the result.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/dot.h"
 #include "kernels/encoding.h"
 
 namespace jitney::kernels {
@@ -14,10 +15,9 @@ std::string name(const LoopsSpec& spec) {
 }
 std::string name(const ContractionSpec& spec) {
   constexpr std::string_view dots[] = {"", "_i16", "_i7", "_vnni", "_sdot", "_bf16", "_amx_i8", "_amx_bf16"};
-  const std::string operands = spec.codes.bits > 0 ? fmt::format("_q{}", spec.codes.bits)
-                                                   : std::string(dots[static_cast<int>(spec.dot.kind)]);
-  return fmt::format("contraction{}_{}x{}{}", operands, spec.tile.rows, spec.tile.vectors,
-                     name_ops(spec.epilogue));
+  const std::string codes = spec.codes.bits > 0 ? fmt::format("_q{}", spec.codes.bits) : "";
+  return fmt::format("contraction{}{}_{}x{}{}", codes, dots[static_cast<int>(dot_of(spec).kind)],
+                     spec.tile.rows, spec.tile.vectors, name_ops(spec.epilogue));
 }
 std::string name(const AttentionSpec&) { return "attention"; }
 std::string name(const DepthwiseSpec& spec) {

@@ -72,6 +72,17 @@ struct Expression {
   auto fields() const { return std::tie(terms); }
 };
 
+/// A second result: the lowest and the highest f32 that each task stores. Task t writes them to the entries
+/// t, t + tasks and so on, of which it has at least one.
+struct RangeOutput {
+  int32_t buffer = -1;
+  Int entries;
+  Int tasks;
+
+  explicit operator bool() const { return buffer >= 0; }
+  auto fields() const { return std::tie(buffer, entries, tasks); }
+};
+
 /// Map and row kernels. The loops are the parallel ones, outermost first, then the reduced ones.
 struct LoopsSpec {
   std::vector<Int> extents;
@@ -88,9 +99,12 @@ struct LoopsSpec {
   bool streams = false;
   Expression expression;
   Access result;
+  /// Only where the lanes are reduced, and the result varies along them.
+  RangeOutput range;
 
   auto fields() const {
-    return std::tie(extents, blocks, lanes_are_reduced, keeps_rows, widens_sums, streams, expression, result);
+    return std::tie(extents, blocks, lanes_are_reduced, keeps_rows, widens_sums, streams, expression, result,
+                    range);
   }
 };
 
@@ -141,8 +155,10 @@ struct CodeBlocks {
   /// Without, they are half of 2 to the `bits`.
   bool has_zero_points = false;
   Access zero_points;
+  /// With one, the kernel rounds each block of its f32 rows to i8, and multiplies the codes as they are.
+  Dot dot;
 
-  auto fields() const { return std::tie(bits, size_log2, scales, has_zero_points, zero_points); }
+  auto fields() const { return std::tie(bits, size_log2, scales, has_zero_points, zero_points, dot); }
 };
 
 /// Matrix products, and convolutions over a view of their windows. The loops are the batch loops, the row
@@ -189,12 +205,13 @@ struct ContractionSpec {
   Int tasks_per_share;
   Expression epilogue;
   Access result;
+  RangeOutput range;
 
   auto fields() const {
     return std::tie(dtype, dot, tile, batch_extents, row_extents, columns, depth, whole_panels, whole_runs,
                     lists_steps, first_run, runs, runs_per_block, block_depth, rows_per_task, panels_per_task,
                     rows_outermost, left, right, prepacked, codes, widens_panels, following, following_slot,
-                    tasks_per_share, epilogue, result);
+                    tasks_per_share, epilogue, result, range);
   }
 };
 
@@ -217,10 +234,12 @@ struct AttentionSpec {
   Access value;
   Expression rows;
   Access result;
+  /// Not with `in_place`.
+  RangeOutput range;
 
   auto fields() const {
     return std::tie(batch_extents, queries, keys, depth, value_size, queries_per_task, in_place, score_tile,
-                    value_tile, query, key, value, rows, result);
+                    value_tile, query, key, value, rows, result, range);
   }
 };
 

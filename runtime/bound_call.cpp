@@ -112,7 +112,7 @@ void BoundCall::finish_into(std::span<const Tensor> outputs) {
     fail(ErrorCode::invalid_input, "the graph has {} outputs, but got tensors for {}", count, outputs.size());
   }
   for (size_t index = 0; index < outputs.size(); ++index) check_output(outputs, index);
-  workspace_->registers.set_aside(outputs);
+  workspace_->registers.set_aside(*plan_, outputs);
   run_into(outputs, {});
 }
 

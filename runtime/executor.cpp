@@ -1,7 +1,5 @@
 #include "runtime/executor.h"
 
-#include <algorithm>
-
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
 #include "runtime/step_runner.h"
@@ -18,15 +16,13 @@ void check_limits(const RunOptions& limits) {
 }
 
 void execute(const Plan& plan, const Call& call, std::byte* memory) {
-  execute_steps({plan, call, memory, 0, plan.steps.size()});
+  execute_steps({plan, call, memory, 0, plan.step_count()});
 }
 
 void execute_steps(const StepRunner& runner) {
   const DefaultFloatMode float_mode;
-  const auto steps = std::span(runner.plan.steps).first(runner.end_step).subspan(runner.first_step);
-  if (runner.plan.threads > 1 && std::ranges::any_of(steps, [](const Step& step) {
-        return step.chunks > 1 || step.kind == StepKind::library;
-      })) {
+  const auto is_shared = [](const Step& step) { return step.chunks > 1 || step.kind == StepKind::library; };
+  if (runner.plan.threads > 1 && runner.plan.any_step(is_shared, runner.first_step, runner.end_step)) {
     run_in_region(runner);
   } else {
     run_inline(runner);

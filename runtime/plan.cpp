@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace jitney::runtime {
 namespace {
 
@@ -26,6 +28,23 @@ std::string describe_launch(const Step& step) {
 
 }  // namespace
 
+void find_updates_in_place(Plan& plan) {
+  const auto is_copy = [](const Step& step) { return step.copied >= 0; };
+  if (!plan.any_step(is_copy)) return;
+  std::vector<int32_t>& outputs = plan.updated_in_place;
+  for (size_t position = 0; position < plan.step_count(); ++position) {
+    const Step& step = plan.step(position);
+    for (const BufferRef& buffer : step.buffers) {
+      if (buffer.space != Space::input) continue;
+      const auto input = static_cast<size_t>(buffer.index);
+      outputs.resize(std::max(outputs.size(), input + 1), -1);
+      const BufferRef& last = step.buffers.back();
+      const bool is_copied = is_copy(step) && &step.buffers[step.copied] == &buffer;
+      outputs[input] = is_copied && last.space == Space::output ? last.index : -1;
+    }
+  }
+}
+
 std::string_view to_string(StepKind kind) {
   constexpr std::string_view names[] = {"map",       "row",      "contraction", "attention",
                                         "depthwise", "winograd", "scatter",     "host",
@@ -35,11 +54,11 @@ std::string_view to_string(StepKind kind) {
 
 std::string to_text(const Plan& plan) {
   std::string text = fmt::format(
-      "plan: {} steps, {} threads, arena {} bytes, scratch {} bytes{}\n", plan.steps.size(), plan.threads,
+      "plan: {} steps, {} threads, arena {} bytes, scratch {} bytes{}\n", plan.step_count(), plan.threads,
       plan.arena_bytes, plan.scratch_bytes,
       plan.device_arena_bytes > 0 ? fmt::format(", device arena {} bytes", plan.device_arena_bytes) : "");
-  for (size_t index = 0; index < plan.steps.size(); ++index) {
-    const Step& step = plan.steps[index];
+  for (size_t index = 0; index < plan.step_count(); ++index) {
+    const Step& step = plan.step(index);
     std::vector<std::string> buffers;
     buffers.reserve(step.buffers.size());
     for (const BufferRef& buffer : step.buffers) buffers.push_back(to_text(buffer));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -123,6 +124,9 @@ struct Step {
   Grid grid;
   /// Whether the kernel runs with subnormal numbers taken for zero.
   bool flushes_subnormals = false;
+  /// The buffer of which the last one is a copy, as far as it matters; or -1. If they are one, the step is
+  /// left out.
+  int32_t copied = -1;
 
   /// For each index check in the kernel, where the index comes from.
   std::vector<std::string> checks;
@@ -181,7 +185,25 @@ struct Plan {
   int64_t device_arena_bytes = 0;
   /// Null if no step is on a GPU.
   std::shared_ptr<cuda::DevicePlan> device;
+  /// For each input, the output that may be the very same memory, or -1. It may end before the last.
+  std::vector<int32_t> updated_in_place = {};
+  /// In a spliced plan, which is the CPU's alone: what runs, from `steps` and from a plan that it retains.
+  std::vector<const Step*> spliced = {};
+
+  size_t step_count() const { return spliced.empty() ? steps.size() : spliced.size(); }
+  const Step& step(size_t index) const { return spliced.empty() ? steps[index] : *spliced[index]; }
+  /// Whether any of the steps that run from `first` to before `end` has the property.
+  template <class Property>
+  bool any_step(const Property& has, size_t first = 0, size_t end = SIZE_MAX) const {
+    for (size_t index = first; index < std::min(end, step_count()); ++index) {
+      if (has(step(index))) return true;
+    }
+    return false;
+  }
 };
+
+/// Finds the inputs that are read only to be copied to an output, or before that.
+void find_updates_in_place(Plan& plan);
 
 std::string_view to_string(StepKind kind);
 std::string to_text(const Plan& plan);

@@ -37,13 +37,21 @@ Registry& shared_caches() {
 }
 
 void count_steps(const Plan& plan, Counters& counters) {
-  for (const Step& step : plan.steps) {
-    counters.add(static_cast<Counter>(static_cast<int>(Counter::map_steps) + static_cast<int>(step.kind)));
+  // Summed first, because the counters are atomic.
+  std::array<int64_t, static_cast<size_t>(StepKind::copy) + 1> kinds{};
+  double flops = 0;
+  double library_flops = 0;
+  for (size_t index = 0; index < plan.step_count(); ++index) {
+    const Step& step = plan.step(index);
+    ++kinds[static_cast<size_t>(step.kind)];
     if (step.side == Side::device) counters.add(Counter::device_steps);
-    const auto flops = static_cast<int64_t>(std::min(step.flops, 0x1p62));
-    counters.add(Counter::flops, flops);
-    if (step.kind == StepKind::library) counters.add(Counter::library_flops, flops);
+    flops += step.flops;
+    if (step.kind == StepKind::library) library_flops += step.flops;
   }
+  for (size_t kind = 0; kind < kinds.size(); ++kind)
+    counters.add(static_cast<Counter>(static_cast<size_t>(Counter::map_steps) + kind), kinds[kind]);
+  counters.add(Counter::flops, static_cast<int64_t>(std::min(flops, 0x1p62)));
+  counters.add(Counter::library_flops, static_cast<int64_t>(std::min(library_flops, 0x1p62)));
 }
 
 }  // namespace

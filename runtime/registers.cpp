@@ -27,9 +27,9 @@ bool is_read(const Exit& exit, size_t output) {
 }  // namespace
 
 bool reaches(const Plan& plan, int plan_device, Space space, size_t index, int device) {
-  return device == on_host || std::ranges::none_of(plan.steps, [&](const Step& step) {
-           return (step.kind != StepKind::copy || device != plan_device) && touches(step, space, index);
-         });
+  return device == on_host || !plan.any_step([&](const Step& step) {
+    return (step.kind != StepKind::copy || device != plan_device) && touches(step, space, index);
+  });
 }
 
 void CountedMemory::resize(int64_t bytes) {
@@ -150,9 +150,11 @@ const void* Registers::hand_on(const Exit& exit) {
   return inputs_.back().data;
 }
 
-void Registers::set_aside(std::span<const Tensor> outputs) {
+void Registers::set_aside(const Plan& plan, std::span<const Tensor> outputs) {
   for (size_t index = 0; index < inputs_.size(); ++index) {
     Register& input = inputs_[index];
+    const int32_t twin = index < plan.updated_in_place.size() ? plan.updated_in_place[index] : -1;
+    if (twin >= 0 && outputs[twin].raw() == input.data && outputs[twin].bytes() == input.bytes) continue;
     const auto overwrites = [&](const Tensor& output) {
       return overlap(input.data, input.bytes, output.raw(), output.bytes());
     };

@@ -56,8 +56,8 @@ class Registers {
   std::span<const int> output_devices() const { return output_devices_; }
   /// Once that plan has run, becomes the inputs of the next. Gives the contents that the exit reads.
   const void* hand_on(const Exit& exit);
-  /// Copies the inputs that these outputs would overwrite.
-  void set_aside(std::span<const Tensor> outputs);
+  /// Copies the inputs that these outputs would overwrite before the plan is through with them.
+  void set_aside(const Plan& plan, std::span<const Tensor> outputs);
 
   /// Makes room for what the plan hands on, or for a small state that it updates in place.
   void reserve(const Plan& plan);

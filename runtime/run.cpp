@@ -29,18 +29,18 @@ struct SegmentTimes {
 };
 
 void add_profiles(SegmentTimes& segment, int runs, std::vector<StepProfile>& profiles) {
-  const std::vector<runtime::Step>& steps = segment.plan->steps;
   const double visits = static_cast<double>(segment.visits) / runs;
-  for (size_t i = 0; i < steps.size(); ++i) {
+  for (size_t i = 0; i < segment.plan->step_count(); ++i) {
+    const runtime::Step& step = segment.plan->step(i);
     // The steps of a band take turns, so they are reported as one.
-    if (steps[i].band.producers == 0) profiles.emplace_back();
+    if (step.band.producers == 0) profiles.emplace_back();
     StepProfile& entry = profiles.back();
-    entry.kernel += (entry.kernel.empty() ? "" : "+") + steps[i].name();
-    entry.target = steps[i].target();
-    entry.sources.insert(entry.sources.end(), steps[i].sources.begin(), steps[i].sources.end());
+    entry.kernel += (entry.kernel.empty() ? "" : "+") + step.name();
+    entry.target = step.target();
+    entry.sources.insert(entry.sources.end(), step.sources.begin(), step.sources.end());
     entry.seconds += median(std::move(segment.samples[i]));
-    entry.flops += steps[i].flops * visits;
-    entry.bytes += steps[i].bytes * visits;
+    entry.flops += step.flops * visits;
+    entry.bytes += step.bytes * visits;
   }
 }
 
@@ -72,7 +72,7 @@ std::vector<StepProfile> profile(const Graph& graph, const Inputs& inputs, int r
     for (int repeat = 0; repeat < runs; ++repeat) {
       BoundCall call = begin_call(graph, inputs.list(), no_limits);
       for (bool is_last = false; !is_last;) {
-        std::vector<double> seconds(call.plan()->steps.size());
+        std::vector<double> seconds(call.plan()->step_count());
         const auto known = std::ranges::find(segments, call.plan(), &SegmentTimes::plan);
         SegmentTimes& segment =
             known != segments.end() ? *known : segments.emplace_back(SegmentTimes{call.plan()});

@@ -75,6 +75,7 @@ void StepRunner::launch_kernel(const Step& step, int64_t begin, int64_t end, std
   }
   if (step.host)
     return step.host->run({std::span(buffers).first(step.buffers.size()), begin, end, call.strings});
+  if (step.copied >= 0 && buffers[step.copied] == buffers[step.buffers.size() - 1]) return;
   const FlushedSubnormals mode(step.flushes_subnormals);
   IndexFault fault;
   step.kernel->entry(buffers.data(), step.integers.data(), begin, end, scratch, &fault);
@@ -92,7 +93,7 @@ void run_inline(const StepRunner& runner) {
   const bool may_stop = call.limits.cancellation || call.limits.deadline;
   const bool timed = !call.step_seconds.empty();
   for (size_t index = runner.first_step; index < runner.end_step; ++index) {
-    const Step& step = runner.plan.steps[index];
+    const Step& step = runner.plan.step(index);
     if (step.band.is_producer) continue;
     const auto start = timed ? Clock::now() : Clock::time_point();
     const int64_t stride = may_stop ? step.tasks / step.chunks : step.tasks;

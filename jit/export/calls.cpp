@@ -38,10 +38,10 @@ void include(std::vector<Bounds>& all, const TensorType& type) {
 
 }  // namespace
 
-std::vector<FlatTypes> distinct_calls(const ExportedGraph& exported) {
+std::vector<CallTypes> distinct_calls(const ExportedGraph& exported) {
   if (exported.calls.empty())
     fail(ErrorCode::invalid_input, "the graph \"{}\" is given no shapes", exported.name);
-  std::vector<FlatTypes> calls;
+  std::vector<CallTypes> calls;
   std::set<bundle::Numbers> seen;
   for (const InputTypes& call : exported.calls) {
     std::vector<runtime::ArgumentType> arguments;
@@ -50,7 +50,7 @@ std::vector<FlatTypes> distinct_calls(const ExportedGraph& exported) {
         fail(ErrorCode::unsupported, "a bundle cannot take a {} as an input", to_string(type.dtype));
       arguments.push_back({name, type});
     }
-    FlatTypes types = runtime::flat_types(exported.graph.state()->signature(), arguments);
+    CallTypes types = runtime::flat_types(exported.graph.state()->signature(), arguments);
     bundle::Numbers key;
     for (const std::optional<TensorType>& type : types) bundle::append_type(key, type);
     if (seen.insert(key).second) calls.push_back(std::move(types));
@@ -58,11 +58,11 @@ std::vector<FlatTypes> distinct_calls(const ExportedGraph& exported) {
   return calls;
 }
 
-std::string describe_range(const runtime::Signature& signature, std::span<const FlatTypes> calls) {
+std::string describe_range(const runtime::Signature& signature, std::span<const CallTypes> calls) {
   std::vector<std::string> inputs;
   for (size_t input = 0; input < signature.inputs.size(); ++input) {
     std::vector<Bounds> all;
-    for (const FlatTypes& call : calls) {
+    for (const CallTypes& call : calls) {
       if (call[input]) include(all, *call[input]);
     }
     std::vector<std::string> texts;

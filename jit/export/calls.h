@@ -9,9 +9,9 @@
 namespace jitney::jit {
 
 /// A graph's calls, checked, each once.
-std::vector<FlatTypes> distinct_calls(const ExportedGraph& exported);
+std::vector<CallTypes> distinct_calls(const ExportedGraph& exported);
 
 /// "ids: i64[1,1..512], mask: i64[1,1..512]".
-std::string describe_range(const runtime::Signature& signature, std::span<const FlatTypes> calls);
+std::string describe_range(const runtime::Signature& signature, std::span<const CallTypes> calls);
 
 }  // namespace jitney::jit

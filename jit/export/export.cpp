@@ -80,7 +80,7 @@ class Exporter {
     for (const ExportTarget& target : targets_) {
       if (target.cuda_architecture == 0) find_linker(options_.linker, target.architecture());
     }
-    std::vector<std::vector<FlatTypes>> calls;
+    std::vector<std::vector<CallTypes>> calls;
     for (const ExportedGraph& graph : graphs_) calls.push_back(distinct_calls(graph));
 
     for (size_t index = 0; index < graphs_.size(); ++index) plan(graphs_[index], calls[index]);
@@ -101,7 +101,7 @@ class Exporter {
     std::string shared_path;
   };
 
-  void plan(const ExportedGraph& exported, std::span<const FlatTypes> calls) {
+  void plan(const ExportedGraph& exported, std::span<const CallTypes> calls) {
     const runtime::GraphState& state = *exported.graph.state();
     bundle::GraphSummary summary{exported.name,
                                  state.signature(),

@@ -99,7 +99,7 @@ class ProgramPlanner {
         writer_(parts.records, std::bind_front(&ProgramWeights::store, &weights_)),
         program_{{target.cpu, target.cuda_architecture}} {}
 
-  void add_call(const FlatTypes& inputs) {
+  void add_call(const CallTypes& inputs) {
     exits_before_ = std::ssize(exit_numbers_);
     Numbers key;
     for (const std::optional<TensorType>& type : inputs) bundle::append_type(key, type);
@@ -169,7 +169,7 @@ class ProgramPlanner {
     return entry->second;
   }
 
-  RecordId plan_segment(Traced& traced, const FlatTypes& inputs, const runtime::Exit* after,
+  RecordId plan_segment(Traced& traced, const CallTypes& inputs, const runtime::Exit* after,
                         const void* contents) {
     runtime::check_limits(parts_.options.limits);
     const RecordId frame =
@@ -193,7 +193,9 @@ class ProgramPlanner {
           continue;
         }
         fitted.threads = static_cast<int>(threads);
-        PlanDraft draft = lower({traced.ir, fused, fitted, *program_.target.cpu, l2_bytes});
+        Planner planner(traced.ir, fused, fitted, *program_.target.cpu, l2_bytes);
+        planner.is_between_segments = after != nullptr && traced.exit;
+        PlanDraft draft = lower(std::move(planner));
         uses_cpu = std::ranges::any_of(draft.steps, [](const StepDraft& step) {
           return step.step.side == runtime::Side::host && step.step.kind != runtime::StepKind::copy;
         });
@@ -212,7 +214,7 @@ class ProgramPlanner {
     for (StepDraft& step : draft.steps) {
       kernels.push_back(step.has_kernel() ? parts_.kernels.add(step, program_.target) : 0);
       if (const auto* product = std::get_if<kernels::ContractionSpec>(&step.spec))
-        program_.target.extensions.add(kernels::extensions_for(product->dot));
+        program_.target.extensions.add(kernels::extensions_for(kernels::dot_of(*product)));
       plan.steps.push_back(std::move(step.step));
     }
     program_.memory.cover({0, plan.arena_bytes, plan.scratch_bytes, plan.device_arena_bytes});
@@ -238,11 +240,11 @@ class ProgramPlanner {
 
 }  // namespace
 
-Program plan_program(const Graph& graph, std::span<const FlatTypes> calls, const ExportTarget& target,
+Program plan_program(const Graph& graph, std::span<const CallTypes> calls, const ExportTarget& target,
                      const BundleParts& parts) {
   const runtime::DefaultFloatMode float_mode;  // folded constants must not depend on the caller's
   ProgramPlanner planner(graph, target, parts);
-  for (const FlatTypes& inputs : calls) planner.add_call(inputs);
+  for (const CallTypes& inputs : calls) planner.add_call(inputs);
   return planner.finish();
 }
 

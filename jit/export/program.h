@@ -11,7 +11,7 @@
 namespace jitney::jit {
 
 /// As PlanRequest::inputs.
-using FlatTypes = std::vector<std::optional<TensorType>>;
+using CallTypes = std::vector<std::optional<TensorType>>;
 
 /// Where the programs of one bundle go.
 struct BundleParts {
@@ -34,7 +34,7 @@ struct Program {
 };
 
 /// Plans each call, and all that can follow it by either outcome of each condition.
-Program plan_program(const Graph& graph, std::span<const FlatTypes> calls, const ExportTarget& target,
+Program plan_program(const Graph& graph, std::span<const CallTypes> calls, const ExportTarget& target,
                      const BundleParts& parts);
 
 }  // namespace jitney::jit

@@ -1,5 +1,6 @@
 #include "jit/graph/function.h"
 
+#include "jit/graph/division.h"
 #include "jit/graph/tracer.h"
 #include "runtime/arguments.h"
 #include "runtime/containers.h"
@@ -9,7 +10,7 @@ namespace jitney::jit {
 namespace {
 
 std::vector<std::optional<Value>> make_inputs(Trace& trace, const runtime::Signature& signature,
-                                              std::span<const std::optional<TensorType>> types) {
+                                              FlatTypes types) {
   Ir& ir = trace.ir();
   std::vector<NodeId> nodes(types.size(), -1);
   for (size_t i = 0; i < types.size(); ++i) {
@@ -55,14 +56,15 @@ void trace_segment(Trace& trace, const Function& function, std::span<const std::
 
 }  // namespace
 
+std::optional<Division> Function::divide(FlatTypes, FlatTypes) const { return std::nullopt; }
+
 std::shared_ptr<const std::vector<std::string>> Function::output_names(size_t count) const {
   std::vector<std::string> names = runtime::names_of(signature().outputs);
   while (names.size() < count) names.push_back(std::to_string(names.size()));
   return std::make_shared<const std::vector<std::string>>(std::move(names));
 }
 
-Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs,
-             Precision precision) {
+Traced trace(const Function& function, FlatTypes inputs, Precision precision) {
   Traced traced;
   traced.ir.precision = precision;
   Trace trace(traced.ir);

@@ -12,6 +12,16 @@
 
 namespace jitney::jit {
 
+struct Division;
+
+/// Flattened as in runtime/containers.h, and none where the call leaves an input to its default.
+using FlatTypes = std::span<const std::optional<TensorType>>;
+
+struct InputAxis {
+  size_t input;
+  size_t axis;
+};
+
 /// Something that can be traced: a user's function or an ONNX model. Any thread may trace it at any time.
 class Function {
  public:
@@ -28,6 +38,11 @@ class Function {
   virtual std::shared_ptr<const Function> cut_out(const std::string& first,
                                                   const std::string& last) const = 0;
 
+  /// For a step of a decoder, the axes that grow with each token.
+  virtual std::vector<InputAxis> growing_axes(FlatTypes) const { return {}; }
+  /// Sets apart what is affected by the difference between two calls, if that is little.
+  virtual std::optional<Division> divide(FlatTypes shorter, FlatTypes longer) const;
+
   /// The declared ones, or "0", "1", ...
   std::shared_ptr<const std::vector<std::string>> output_names(size_t count) const;
 };
@@ -41,9 +56,7 @@ struct Traced {
   std::optional<runtime::Exit> exit;
 };
 
-/// Traces a function at some input types, which are flattened as in runtime/containers.h.
-Traced trace(const Function& function, std::span<const std::optional<TensorType>> inputs,
-             Precision precision = Precision::full);
+Traced trace(const Function& function, FlatTypes inputs, Precision precision = Precision::full);
 /// Traces what follows an exit.
 Traced trace(const Function& function, const runtime::Exit& after, const void* contents, Precision precision);
 

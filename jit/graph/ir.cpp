@@ -110,7 +110,8 @@ void hash_operation(cache::Hasher& hasher, const Node& node) {
   if (const auto* p = node.as<prim::Map>()) hasher.add(p->op);
   if (const auto* p = node.as<prim::Reduce>()) hasher.add(p->op);
   if (const auto* p = node.as<prim::Scan>()) hasher.add(p->op);
-  if (const auto* p = node.as<prim::Scatter>()) hasher.add(p->op.value_or(ScalarOp::select));
+  if (const auto* p = node.as<prim::Scatter>())
+    hasher.add(p->op.value_or(ScalarOp::select)).add(p->ignores_leftovers);
   if (const auto* p = node.as<prim::View>()) hasher.add_all(p->strides).add(p->offset);
   if (const auto* p = node.as<prim::Pad>()) hasher.add_all(p->before).add(p->fill);
   if (const auto* p = node.as<prim::Concat>()) hasher.add(p->axis);
@@ -299,12 +300,12 @@ NodeId Ir::gather(NodeId data, const std::vector<NodeId>& indices) {
   return intern(prim::Gather{}, type, std::move(inputs));
 }
 
-NodeId Ir::scatter(NodeId data, NodeId indices, NodeId updates, std::optional<ScalarOp> op) {
+NodeId Ir::scatter(NodeId data, NodeId indices, NodeId updates, const prim::Scatter& how) {
   const TensorType& type = nodes_[data].type;
   if (nodes_[updates].elements == 0) return data;
-  if (op && is_half(type.dtype))
-    return cast(scatter(cast(data, f32), indices, cast(updates, f32), op), type.dtype);
-  return costly(intern(prim::Scatter{op}, type, {data, indices, updates}));
+  if (how.op && is_half(type.dtype))
+    return cast(scatter(cast(data, f32), indices, cast(updates, f32), how), type.dtype);
+  return costly(intern(how, type, {data, indices, updates}));
 }
 
 NodeId Ir::host(runtime::HostCall call, std::vector<NodeId> inputs, const TensorType& type) {

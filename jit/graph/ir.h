@@ -57,7 +57,7 @@ class Ir {
   NodeId concat(const std::vector<NodeId>& parts, size_t axis);
   /// An axis of size 0 can only be indexed by an empty index.
   NodeId gather(NodeId data, const std::vector<NodeId>& indices);
-  NodeId scatter(NodeId data, NodeId indices, NodeId updates, std::optional<ScalarOp> op);
+  NodeId scatter(NodeId data, NodeId indices, NodeId updates, const prim::Scatter& how);
   /// Reducing nothing gives the op's identity.
   NodeId reduce(ScalarOp op, NodeId x);
   NodeId scan(ScalarOp op, NodeId x);

@@ -19,8 +19,9 @@ using kernels::ScalarOp;
 /// A node's position in its Ir. A node comes after its inputs.
 using NodeId = int32_t;
 
-/// The type to which the operands of an f32 product may be rounded.
-enum class Precision : uint8_t { full, tf32, f16, bf16, int8 };
+/// The type to which the operands of an f32 product may be rounded. `int8_blocks` is for the left operand of
+/// a coded weight alone, with a scale for each of that weight's blocks.
+enum class Precision : uint8_t { full, tf32, f16, bf16, int8, int8_blocks };
 
 /// The primitives. Every operator is a composite of them.
 namespace prim {
@@ -80,6 +81,9 @@ struct Gather {
 struct Scatter {
   /// add, mul, min or max; none replaces.
   std::optional<ScalarOp> op;
+  /// The data may be `select(in use, buffer, 0)`, whose zeros do not matter to a caller who has the buffer
+  /// updated in place.
+  bool ignores_leftovers = false;
   bool operator==(const Scatter&) const = default;
 };
 

@@ -5,6 +5,8 @@
 
 #include "jit/onnx/call.h"
 #include "jit/onnx/custom_operators.h"
+#include "jit/onnx/divide.h"
+#include "jit/onnx/growing_axes.h"
 #include "jit/onnx/node_range.h"
 #include "runtime/text.h"
 
@@ -39,7 +41,7 @@ bool prepare_nodes(Body& body) {
 /// The part of a model that some outputs need. Dead nodes cost nothing in a kernel, but they would end
 /// segments.
 Body needed_part(const Body& whole, size_t slots, std::vector<Slot> outputs) {
-  Body body{.inputs = whole.inputs, .outputs = std::move(outputs)};
+  Body body{.inputs = whole.inputs, .outputs = std::move(outputs), .declared_inputs = whole.declared_inputs};
   std::vector<bool> needed(slots);
   for (const Slot slot : body.outputs) needed[slot] = true;
   for (size_t index = whole.nodes.size(); index-- > 0;) {
@@ -65,7 +67,8 @@ class ModelFunction final : public jit::Function {
         whole_(std::move(whole)),
         body_(needed_part(*whole_, model_->constants.size(), std::move(outputs))),
         signature_{whole_->declared_inputs, std::move(declared), model_->signature.metadata},
-        identity_(std::move(identity)) {}
+        identity_(std::move(identity)),
+        caches_(find_caches(body_)) {}
 
   const runtime::Signature& signature() const override { return signature_; }
   std::string identity() const override { return identity_; }
@@ -94,6 +97,14 @@ class ModelFunction final : public jit::Function {
                                            identity.hex());
   }
 
+  std::vector<jit::InputAxis> growing_axes(jit::FlatTypes types) const override {
+    return onnx::growing_axes(body_, caches_, types);
+  }
+
+  std::optional<jit::Division> divide(jit::FlatTypes shorter, jit::FlatTypes longer) const override {
+    return onnx::divide(*model_, body_, shorter, longer);
+  }
+
  private:
   Slot slot_of(const std::string& name) const {
     const auto found = model_->names.find(name);
@@ -117,7 +128,15 @@ class ModelFunction final : public jit::Function {
   Body body_;
   runtime::Signature signature_;
   std::string identity_;
+  std::vector<Cache> caches_;
 };
+
+std::shared_ptr<const jit::Function> whole_function(Model model, std::string identity) {
+  const auto shared = std::make_shared<const Model>(std::move(model));
+  return std::make_shared<ModelFunction>(shared, std::shared_ptr<const Body>(shared, &shared->body),
+                                         shared->body.outputs, shared->signature.outputs,
+                                         std::move(identity));
+}
 
 }  // namespace
 
@@ -129,10 +148,11 @@ std::shared_ptr<const jit::Function> make_function(Model model, std::string iden
   // plans.
   static std::atomic<int64_t> unique_loads = 0;
   if (prepare_nodes(model.body)) identity += fmt::format("-{}", ++unique_loads);
-  const auto shared = std::make_shared<const Model>(std::move(model));
-  return std::make_shared<ModelFunction>(shared, std::shared_ptr<const Body>(shared, &shared->body),
-                                         shared->body.outputs, shared->signature.outputs,
-                                         std::move(identity));
+  return whole_function(std::move(model), std::move(identity));
+}
+
+std::shared_ptr<const jit::Function> plain_function(Model model) {
+  return whole_function(std::move(model), {});
 }
 
 }  // namespace jitney::onnx

@@ -90,5 +90,7 @@ struct Model {
 
 /// The function that traces a model. `identity` is a hash of its contents.
 std::shared_ptr<const jit::Function> make_function(Model model, std::string identity);
+/// The same for a model that is made of the prepared nodes of another.
+std::shared_ptr<const jit::Function> plain_function(Model model);
 
 }  // namespace jitney::onnx

@@ -43,6 +43,13 @@ std::optional<Value> combined_mask(Value query, const Shape& scores, const Atten
   return restrict_mask(mask, arange(scores.back()) <= unsqueeze(last_visible, 1));
 }
 
+void expect_fit(std::string_view op, Value cache, Value fresh, size_t axis) {
+  Shape expected = shape_of(cache);
+  if (fresh.rank() == cache.rank()) expected[axis] = std::min(shape_of(fresh)[axis], expected[axis]);
+  if (shape_of(fresh) != expected || fresh.dtype() != cache.dtype())
+    reject(op, "{} does not fit along axis {} of the cache {}", describe(fresh), axis, describe(cache));
+}
+
 Value softmax_with_sink(Value scores, Value sink) {
   const Value largest = maximum(max(scores, -1, true), sink);
   const Value weights = exp(scores - largest);
@@ -94,12 +101,24 @@ Value jit::counts_up_to(std::string_view op, Value counts, int64_t most) {
   return checked_indices(op, where(wide < 0, most + 1, wide), most + 1);
 }
 
+Value jit::update_cache(std::string_view op, Value cache, Value fresh, Value positions, size_t axis,
+                        const std::optional<Value>& in_use) {
+  expect_fit(op, cache, fresh, axis);
+  if (in_use) cache = where(*in_use, cache, 0);
+  if (shape_of(fresh).elements() == 0) return cache;
+  const Shape& shape = shape_of(cache);
+  const int64_t runs = sub_shape(shape, 0, axis).elements();
+  const int64_t width = sub_shape(shape, axis + 1).elements();
+  const Value rows = reshape(arange(runs), {shape[0], -1, 1}) * shape[axis] + unsqueeze(positions, 1);
+  const NodeId updated =
+      current_ir().scatter(id_of(reshape(cache, {-1, width})), id_of(flatten(rows)),
+                           id_of(reshape(fresh, {-1, width})), {.ignores_leftovers = in_use.has_value()});
+  return reshape(value_of(updated), shape);
+}
+
 Value jit::overwrite_cache(std::string_view op, Value cache, Value fresh, Value sources, size_t axis) {
-  Shape expected = shape_of(cache);
+  expect_fit(op, cache, fresh, axis);
   const auto along = static_cast<int64_t>(axis);
-  if (fresh.rank() == cache.rank()) expected[axis] = std::min(fresh.size(along), cache.size(along));
-  if (shape_of(fresh) != expected || fresh.dtype() != cache.dtype())
-    reject(op, "{} does not fit along axis {} of the cache {}", describe(fresh), axis, describe(cache));
   const int64_t count = fresh.size(along);
   if (count == 0) return cache;
   Shape by_position = Shape::filled(cache.rank(), 1);

@@ -43,6 +43,10 @@ Value rotate_pairs(std::string_view op, Value x, Value cosine, Value sine, bool 
 /// A user's lengths or offsets as i64. One outside [0, most] makes the call fail.
 Value counts_up_to(std::string_view op, Value counts, int64_t most);
 
+/// A cache[batch, ...] with `fresh` at `positions[batch, count]` along `axis`, which have to be in range. A
+/// call can do this in place. Unless it does, what is not `in_use` becomes zeros.
+Value update_cache(std::string_view op, Value cache, Value fresh, Value positions, size_t axis,
+                   const std::optional<Value>& in_use = {});
 /// A cache[batch, ...] in which position p along `axis` holds position `sources[batch, p]` of `fresh`, if
 /// that has one.
 Value overwrite_cache(std::string_view op, Value cache, Value fresh, Value sources, size_t axis);

@@ -45,7 +45,7 @@ Value scatter_leading_axes(std::string_view op, Value x, std::span<const Value> 
       ir.reshape(id_of(x), {sub_shape(shape, 0, indices.size()).elements(), row.elements()});
   const NodeId rows = ir.reshape(ir.broadcast(id_of(updates), updated), {count, row.elements()});
   return value_of(
-      ir.reshape(ir.scatter(matrix, ir.reshape(id_of(position), {count}), rows, combining), shape));
+      ir.reshape(ir.scatter(matrix, ir.reshape(id_of(position), {count}), rows, {combining}), shape));
 }
 
 /// An index for each axis of x: `indices` on one, and their own positions on the others.

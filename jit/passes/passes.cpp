@@ -96,7 +96,7 @@ std::vector<std::string> pass_names() {
     if (pass.optional) names.emplace_back(pass.name);
   }
   for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::bands,
-                    stage::flush_subnormals, stage::reuse_memory})
+                    stage::flush_subnormals, stage::reuse_memory, stage::splice_plans})
     names.emplace_back(name);
   return names;
 }

@@ -16,6 +16,7 @@ inline constexpr std::string_view fuse_attention = "fuse_attention";
 inline constexpr std::string_view bands = "bands";
 inline constexpr std::string_view flush_subnormals = "flush_subnormals";
 inline constexpr std::string_view reuse_memory = "reuse_memory";
+inline constexpr std::string_view splice_plans = "splice_plans";
 }  // namespace optional_stage
 
 /// With fewer channels, as in a photograph, a convolution's runs along x are longer than those along the

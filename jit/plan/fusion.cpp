@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "jit/plan/kernel_grower.h"
+#include "jit/plan/partial_ranges.h"
 
 namespace jitney::jit {
 namespace {
@@ -32,9 +33,12 @@ class Fuser {
         send_parts(id);
       } else {
         add_kernel(id, graph_.destinations[id], true);
+        if (node.is<prim::Scatter>()) send_data(id);
       }
     }
     std::ranges::reverse(graph_.kernels);
+    if (facts_.fuses) graph_.partial_ranges = find_partial_ranges(ir_, facts_.uses);
+    std::erase_if(graph_.partial_ranges, [&](const auto& entry) { return !facts_.stored[entry.second]; });
     graph_.uses = std::move(facts_.uses);
     return std::move(graph_);
   }
@@ -44,6 +48,10 @@ class Fuser {
 
   /// The node is computed straight into `destination` if it has no other place yet, and copied otherwise.
   void send(NodeId id, const Destination& destination) {
+    // An output is dense, and so is a scatter's result in whatever shape it is seen.
+    const NodeId base = is_reshape(ir_, id) ? ir_[id].inputs[0] : id;
+    if (destination.output >= 0 && ir_[base].is<prim::Scatter>() && !has_place(graph_.destinations[base]))
+      id = base;
     const bool needs_own =
         destination.concat >= 0 &&
         (stands_alone(ir_[id]) || ir_[id].on_device() != ir_[destination.concat].on_device());
@@ -51,6 +59,15 @@ class Fuser {
       return add_kernel(id, destination, false);
     graph_.destinations[id] = destination;
     facts_.stored[id] = true;
+  }
+
+  /// What only a scatter reads is computed in the output that it updates.
+  void send_data(NodeId scatter) {
+    NodeId data = ir_[scatter].inputs[0];
+    if (is_reshape(ir_, data) && facts_.uses[data] == 1) data = ir_[data].inputs[0];
+    if (graph_.destinations[scatter].output >= 0 && ir_[data].is<prim::Map>() && facts_.uses[data] == 1 &&
+        !ir_[data].on_device() && !ir_[scatter].on_device())
+      graph_.destinations[data] = graph_.destinations[scatter];
   }
 
   void send_parts(NodeId concat) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "jit/graph/ir.h"
@@ -66,6 +67,8 @@ struct FusedGraph {
   /// For each node, the axis that its consumers would like contiguous, or -1.
   std::vector<int> wanted_inner_axis;
   std::vector<int32_t> uses;
+  /// From a node to the stored ranges of its parts, where any other parts would do as well.
+  std::unordered_map<NodeId, NodeId> partial_ranges;
 };
 
 /// Whether the node is a kernel by itself, over dense buffers.

@@ -9,6 +9,7 @@
 #include "jit/plan/drafting.h"
 #include "jit/plan/kernel_store.h"
 #include "jit/plan/lowering.h"
+#include "jit/plan/splicer.h"
 #include "jit/tune/partitioner.h"
 #include "jitney/trace.h"
 #include "runtime/cuda/device_plan.h"
@@ -22,6 +23,15 @@ namespace jitney::jit {
 namespace {
 
 using runtime::Counter;
+
+/// Other targets, tuning and the users' hooks have to see the whole graph.
+bool may_splice(const runtime::Settings& settings) {
+  const auto is_cpu = [](const Target& target) { return target.kind == "cpu"; };
+  return is_enabled(settings, optional_stage::splice_plans) &&
+         std::ranges::all_of(settings.target_list, is_cpu) && !settings.tune &&
+         settings.tuning_file.empty() && !settings.observer && settings.instruments.empty() &&
+         settings.passes.empty();
+}
 
 /// Builds plans by tracing a function and compiling what it does.
 class JitSource : public runtime::PlanSource {
@@ -37,6 +47,7 @@ class JitSource : public runtime::PlanSource {
 
   std::shared_ptr<const runtime::Plan> build(const runtime::PlanRequest& request) const override {
     const runtime::DefaultFloatMode float_mode;  // folded constants must not depend on the caller's
+    if (auto spliced = splice(request)) return spliced;
     Traced traced = trace_and_optimize(request);
     partition(traced.ir, request);
     return compile(traced, request);
@@ -54,6 +65,17 @@ class JitSource : public runtime::PlanSource {
   }
 
  private:
+  std::shared_ptr<const runtime::Plan> splice(const runtime::PlanRequest& request) const {
+    if (request.after || !may_splice(request.settings)) return nullptr;
+    return splicer_.plan(*function_, request, [&](Traced& traced) {
+      {
+        const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
+        run_passes(traced.ir, request.settings);
+      }
+      return compile(traced, request);
+    });
+  }
+
   Traced trace_and_optimize(const runtime::PlanRequest& request) const {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const Precision precision = precision_of(request.settings);
@@ -69,6 +91,7 @@ class JitSource : public runtime::PlanSource {
     const bool has_device_steps = uses_device(draft);
     draft.plan.steps.reserve(draft.steps.size());
     for (StepDraft& step : draft.steps) draft.plan.steps.push_back(std::move(step.step));
+    runtime::find_updates_in_place(draft.plan);
     if (has_device_steps) runtime::cuda::attach_device_plan(draft.plan, request.settings.cuda_architecture);
     if (request.settings.observer) request.settings.observer("plan", to_text(draft.plan));
     return std::make_shared<runtime::Plan>(std::move(draft.plan));
@@ -79,7 +102,9 @@ class JitSource : public runtime::PlanSource {
     const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
     const runtime::Settings& settings = request.settings;
     const FusedGraph fused = lower_and_fuse(traced.ir, settings);
-    PlanDraft draft = lower({traced.ir, fused, settings, target_, runtime::l2_bytes()});
+    Planner planner(traced.ir, fused, settings, target_, runtime::l2_bytes());
+    planner.is_between_segments = request.after != nullptr && traced.exit;
+    PlanDraft draft = lower(std::move(planner));
     draft.plan.outputs = std::move(traced.output_types);
     draft.plan.exit = std::move(traced.exit);
     draft.plan.output_names = std::move(traced.output_names);
@@ -130,6 +155,7 @@ class JitSource : public runtime::PlanSource {
   std::shared_ptr<const Function> function_;
   const kernels::CpuTarget& target_;
   Partitioner partitioner_;
+  mutable Splicer splicer_;
 };
 
 const JitSource& source_of(const Graph& graph) {

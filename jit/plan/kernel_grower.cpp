@@ -268,6 +268,31 @@ class KernelGrower {
   const char* refusal_ = "";
 };
 
+/// A kernel has one product. Where two are joined, the earlier one is stored: as its codes, if it has any on
+/// the way, and not as sums of four times the size.
+void store_codes_of_joined_products(const Ir& ir, NodeFacts& facts) {
+  struct Epilogue {
+    NodeId product = -1;
+    NodeId codes = -1;
+  };
+  std::vector<Epilogue> epilogues(facts.uses.size());
+  for (NodeId id = 0; id < ir.size(); ++id) {
+    const Node& node = ir[id];
+    Epilogue& own = epilogues[id];
+    if (facts.uses[id] == 0) continue;
+    if (node.is<prim::MatMul>() || node.is<prim::Conv>()) own.product = id;
+    if (!node.is<prim::Map>() && !node.is<prim::View>()) continue;
+    for (const NodeId input : node.inputs) {
+      if (facts.uses[input] != 1 || ir[input].elements != node.elements) continue;
+      Epilogue other = epilogues[input];
+      if (other.product > own.product) std::swap(own, other);
+      if (other.codes >= 0) facts.stored[other.codes] = true;
+    }
+    if (own.product >= 0 && node.is<prim::Map>() && (node.dtype() == u8 || node.dtype() == i8))
+      own.codes = id;
+  }
+}
+
 }  // namespace
 
 NodeFacts::NodeFacts(const Ir& ir, bool fuses)
@@ -301,6 +326,7 @@ NodeFacts::NodeFacts(const Ir& ir, bool fuses)
                        !(node.is_map(ScalarOp::div) && is_integer(node.dtype()));
     repeatable[id] = cheap && ops[id] <= most_repeated_ops && (largest_read[id] < node.elements || is_free);
   }
+  store_codes_of_joined_products(ir, *this);
 }
 
 void grow_kernel(const Ir& ir, NodeFacts& facts, FusedKernel& kernel) {

@@ -123,6 +123,7 @@ bool lower_attention(Planner& planner, NodeId scores_id, FusedKernel rows, const
   draft.result = spec.result.buffer;
   draft.overwritable.clear();
   draft.step.tasks = heads * ceil_div(queries, per_task);
+  if (!spec.in_place) spec.range = planner.range_of(stored.root, draft);
   draft.cycles = 2 * draft.step.flops / target.vector_bytes + draft.step.bytes / 8;
   draft.spec = std::move(spec);
   planner.add(std::move(draft));

@@ -38,6 +38,19 @@ kernels::Dot dot_for(const Planner& planner, const Node& product) {
   return {DotKind::small_bytes, extensions.emulated};
 }
 
+/// For a product that may round its rows, the instruction that takes this weight's codes as they are.
+kernels::Dot dot_for_codes(const Planner& planner, const Node& product, int bits) {
+  using kernels::DotKind;
+  if (precision_of(product) < Precision::int8) return {};
+  const auto extensions = runtime::CpuExtensions::meant_by(planner.settings.cpu_level);
+  if (extensions.vnni) return {DotKind::bytes, extensions.emulated};
+  // The others take the codes for signed, or add pairs of products in 16 bits.
+  if (bits == 8) return {};
+  if (extensions.dotprod) return {DotKind::signed_bytes, extensions.emulated};
+  return planner.target.vector_bytes >= 32 ? kernels::Dot{DotKind::small_bytes, extensions.emulated}
+                                           : kernels::Dot{};
+}
+
 /// Chooses the instructions and the tile.
 ContractionSpec start_spec(const Planner& planner, const Node& product) {
   const Ir& ir = planner.ir;
@@ -52,8 +65,11 @@ ContractionSpec start_spec(const Planner& planner, const Node& product) {
   const int64_t depth = depth_of(ir, product);
   spec.codes.bits = static_cast<int32_t>(8 * ir[product.inputs[1]].shape()[0] / depth);
   spec.codes.size_log2 = std::countr_zero<uint64_t>(depth / ir[product.inputs[2]].shape()[0]);
-  spec.widens_panels = rows >= fewest_rows_to_decode;
-  if (!spec.widens_panels) spec.tile.rows = 1;
+  spec.codes.dot = dot_for_codes(planner, product, spec.codes.bits);
+  spec.widens_panels = !spec.codes.dot && rows >= fewest_rows_to_decode;
+  // Each sum has an integer and a float, in three quarters of the registers.
+  const int rounded_rows = std::clamp(planner.target.vector_registers * 3 / 8 / spec.tile.vectors, 2, 4);
+  if (!spec.widens_panels) spec.tile.rows = rows >= fewest_rows_to_decode ? rounded_rows : 1;
   return spec;
 }
 
@@ -63,8 +79,8 @@ Operand locate_left(Planner& planner, NodeId id, Domain& domain, FormId position
   const Operand left = planner.locate(id, domain, position);
   const Walk runs = walk_of(domain, left.address, Role::depth);
   const int64_t length = runs.extents.back();
-  const bool has_words =
-      !spec.dot || (runs.steps.back() == 1 && length % kernels::word_depth(left.buffer.dtype) == 0);
+  const bool has_words = (!spec.dot && !spec.codes.dot) ||
+                         (runs.steps.back() == 1 && length % kernels::word_depth(left.buffer.dtype) == 0);
   // A block of the depth has to start with a word of codes.
   const bool suits_codes = spec.codes.bits == 0 || runs.extents.size() == 1 ||
                            (spec.widens_panels && length % (32 / spec.codes.bits) == 0);
@@ -201,7 +217,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
                              .tile_rows = spec.tile.rows,
                              .element_bytes = size_of(spec.dtype),
                              .is_unblocked = has_matrix_tiles || decodes_in_registers,
-                             .copies_rows = has_matrix_tiles,
+                             .copies_rows = has_matrix_tiles || (spec.codes.dot && spec.tile.rows > 1),
                              .widens_panels = spec.widens_panels};
   const Blocking blocking = choose_blocking(problem, planner.settings.threads, planner.l2_bytes);
   spec.rows_per_task = draft.pass(blocking.rows_per_task);
@@ -222,16 +238,17 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
     draft.weights = {spec.right.buffer,
                      blocking.rows_outermost ? 0 : problem.matrices * panels / threads * panel_bytes};
   }
-  if (problem.matrices == 1 && blocking.deepest_block == depth && !has_narrow_form(ir, product) &&
-      !spec.widens_panels)
+  if (size_of(spec.dtype) == size_of(f32)) spec.range = planner.range_of(kernel.root, draft);
+  if (problem.matrices == 1 && !spec.range && blocking.deepest_block == depth &&
+      !has_narrow_form(ir, product) && !spec.widens_panels)
     draft.pixels = pixels_of(domain, left, bound.result_operand());
   list_runs(left_depth, blocking.deepest_block, draft, spec);
 
   note_product_cost(ir, product, draft.step);
-  const double speed = has_matrix_tiles       ? 2.0 * static_cast<double>(word)
-                       : decodes_in_registers ? 0.25
-                       : word == 4            ? 2
-                                              : 1;
+  const double speed = has_matrix_tiles                              ? 2.0 * static_cast<double>(word)
+                       : decodes_in_registers && spec.tile.rows == 1 ? 0.25
+                       : word == 4                                   ? 2
+                                                                     : 1;
   draft.cycles = draft.step.flops / planner.target.vector_bytes / speed + draft.step.bytes / 16;
   draft.spec = std::move(spec);
   planner.add(std::move(draft));

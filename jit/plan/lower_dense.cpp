@@ -19,6 +19,22 @@ StepDraft dense_step(Planner& planner, runtime::StepKind kind, const Node& node,
   return draft;
 }
 
+NodeId before_reshaping(const Ir& ir, NodeId id) { return is_reshape(ir, id) ? ir[id].inputs[0] : id; }
+
+/// Puts a scatter's data into its result. That may cost nothing, as for a cache of keys that the caller
+/// holds.
+void fill_result(Planner& planner, const Node& scatter, const Buffer& result) {
+  const Ir& ir = planner.ir;
+  NodeId data = before_reshaping(ir, scatter.inputs[0]);
+  const bool is_output = result.space == runtime::Space::output;
+  if (!is_output || planner.fused.destinations[data].output != result.index)
+    planner.copy_into(scatter.inputs[0], result);
+  if (scatter.as<prim::Scatter>()->ignores_leftovers && ir[data].is_map(ScalarOp::select))
+    data = before_reshaping(ir, ir[data].inputs[1]);
+  if (is_output && ir[data].is<prim::Input>())
+    planner.allow_in_place(ir[data].as<prim::Input>()->index, result.index);
+}
+
 }  // namespace
 
 void lower_scatter(Planner& planner, const FusedKernel& kernel) {
@@ -26,7 +42,7 @@ void lower_scatter(Planner& planner, const FusedKernel& kernel) {
   constexpr int64_t columns_per_task = 256;
   const Node& node = planner.ir[kernel.root];
   const Buffer result = planner.result_of(kernel, natural_order(2));
-  planner.copy_into(node.inputs[0], result);
+  fill_result(planner, node, result);
   if (planner.on_device()) return cuda::finish_scatter(planner, node, result);
 
   StepDraft draft =

@@ -3,6 +3,7 @@
 #include "jit/plan/bound_kernel.h"
 #include "jit/plan/cuda/lowering.h"
 #include "jit/plan/lowering.h"
+#include "kernels/cpu/rows.h"
 #include "runtime/arithmetic.h"
 
 namespace jitney::jit {
@@ -62,7 +63,11 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
   const int64_t row_length = domain.points(Role::reduced);
   StepDraft draft =
       planner.new_step(parallel == domain.size() ? runtime::StepKind::map : runtime::StepKind::row);
-  spec.extents = draft.pass_all(domain.extents(), natural_order(domain.size()));
+  // A single loop may follow the inputs' shapes, but a window is the model's.
+  const bool has_window =
+      !lanes_are_reduced && domain.size() > parallel + 1 && row_length <= kernels::largest_window;
+  spec.extents = draft.pass_all(domain.extents(), natural_order(has_window ? parallel : domain.size()));
+  while (spec.extents.size() < domain.size()) spec.extents.push_back({domain.extents()[spec.extents.size()]});
 
   spec.blocks.resize(parallel);
   int64_t wanted_points = ceil_div(points_per_task, row_length);
@@ -78,6 +83,8 @@ void lower_loops(Planner& planner, FusedKernel kernel, const std::optional<Buffe
 
   spec.expression = bound.expression(draft);
   spec.result = bound.result(draft);
+  if (lanes_are_reduced && !spec.result.steps.back().is(0) && !result)
+    spec.range = planner.range_of(kernel.root, draft);
   const auto reductions =
       std::ranges::count(spec.expression.terms, kernels::TermKind::reduce, &kernels::Term::kind);
   spec.keeps_rows = reductions > 0 && row_length <= longest_kept_row;

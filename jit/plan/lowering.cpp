@@ -18,8 +18,9 @@ constexpr double least_chunk_cycles = 4000;
 constexpr int64_t chunks_per_thread = 8;
 // About 2 ms, so that a cancelled call ends soon.
 constexpr double most_chunk_cycles = 4e6;
-// Waking a worker takes some tens of microseconds.
+// Waking a worker takes some tens of microseconds. In a loop, it is still awake from the trip before.
 constexpr double least_parallel_cycles = 150e3;
+constexpr double least_parallel_cycles_in_a_loop = 30e3;
 
 /// Three kernels that can run as one: a product, a row kernel over it, and a product with that.
 struct AttentionChain {
@@ -115,6 +116,7 @@ class Lowering {
   }
 
   void lower_kernel(const FusedKernel& kernel) {
+    if (planner_.has_found(kernel.root)) return;
     if (kernel.anchor() < 0) return lower_loops(planner_, kernel);
     const NodeId anchor = kernel.values[kernel.anchor()].node;
     if (ir_[anchor].is<prim::Scatter>()) return lower_scatter(planner_, kernel);
@@ -173,7 +175,7 @@ void flush_subnormals(PlanDraft& draft) {
   }
 }
 
-void share_out(PlanDraft& draft, int threads) {
+void share_out(PlanDraft& draft, int threads, double cycles_per_thread) {
   double shared_cycles = 0;
   for (StepDraft& step : draft.steps) {
     auto chunks =
@@ -190,7 +192,7 @@ void share_out(PlanDraft& draft, int threads) {
         (step.step.kind == runtime::StepKind::library && step.step.side == runtime::Side::host))
       shared_cycles += step.cycles;
   }
-  draft.plan.threads = static_cast<int>(std::min<double>(threads, 1 + shared_cycles / least_parallel_cycles));
+  draft.plan.threads = static_cast<int>(std::min<double>(threads, 1 + shared_cycles / cycles_per_thread));
 }
 
 }  // namespace
@@ -212,7 +214,8 @@ PlanDraft lower(Planner planner) {
     const int64_t scratch = kernels::scratch_bytes(step.spec, planner.target, step.step.integers);
     draft.plan.scratch_bytes = std::max(draft.plan.scratch_bytes, round_up(scratch, cache_line));
   }
-  share_out(draft, settings.threads);
+  share_out(draft, settings.threads,
+            planner.is_between_segments ? least_parallel_cycles_in_a_loop : least_parallel_cycles);
   place_blocks(draft, is_enabled(settings, optional_stage::reuse_memory));
   return draft;
 }

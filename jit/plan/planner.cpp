@@ -187,6 +187,31 @@ bool Planner::is_packed(const Buffer& buffer) const {
   return is_constant && std::ranges::count(draft_.packings, buffer.index, &PlanDraft::Packing::constant) > 0;
 }
 
+kernels::RangeOutput Planner::range_of(NodeId result, StepDraft& step) {
+  const auto found = fused.partial_ranges.find(result);
+  if (found == fused.partial_ranges.end()) return {};
+  const Node& ranges = ir[found->second];
+  if (buffers_.contains(found->second) || step.step.tasks > ranges.elements ||
+      step.step.buffers.size() == runtime::max_step_buffers)
+    return {};
+  found_ranges_.insert(found->second);
+  return {step.access(home_of(found->second, natural_order(ranges.shape().size())), {}).buffer,
+          step.pass(ranges.elements), step.pass(step.step.tasks)};
+}
+
+void Planner::allow_in_place(int32_t input, int32_t output) {
+  const auto names = [](Space space, int32_t index) {
+    return [=](const runtime::BufferRef& buffer) { return buffer.space == space && buffer.index == index; };
+  };
+  for (size_t index = draft_.steps.size(); index-- > 0;) {
+    runtime::Step& step = draft_.steps[index].step;
+    if (!names(Space::output, output)(step.buffers.back())) continue;
+    const auto read = std::ranges::find_if(step.buffers, names(Space::input, input));
+    if (read != step.buffers.end()) step.copied = static_cast<int32_t>(read - step.buffers.begin());
+    return;
+  }
+}
+
 PlanDraft Planner::finish() {
   std::vector<StepDraft>& steps = draft_.steps;
   steps.insert(steps.begin(), uploads_.begin(), uploads_.end());

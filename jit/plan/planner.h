@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "jit/plan/draft.h"
 #include "jit/plan/fusion.h"
@@ -43,6 +44,13 @@ class Planner {
   Buffer packed(NodeId id, const PanelLayout& layout);
   bool is_packed(const Buffer& buffer) const;
 
+  /// If the range of the step's result is wanted, makes the step find that too. Its tasks have to be set.
+  kernels::RangeOutput range_of(NodeId result, StepDraft& step);
+  bool has_found(NodeId ranges) const { return found_ranges_.contains(ranges); }
+
+  /// Lets a call leave out the step that has filled the output from the input, if the two are one tensor.
+  void allow_in_place(int32_t input, int32_t output);
+
   StepDraft new_step(runtime::StepKind kind) const;
   void add(StepDraft step) { draft_.steps.push_back(std::move(step)); }
   PlanDraft finish();
@@ -56,6 +64,8 @@ class Planner {
   /// Of the steps that are being added. Every buffer that is given out lies on this side, if need be as a
   /// copy.
   runtime::Side side = runtime::Side::host;
+  /// Whether the plan is a trip of a loop, or otherwise between two segments.
+  bool is_between_segments = false;
   bool on_device() const { return side == runtime::Side::device; }
 
  private:
@@ -67,6 +77,7 @@ class Planner {
 
   PlanDraft draft_;
   std::unordered_map<NodeId, Buffer> buffers_;
+  std::unordered_set<NodeId> found_ranges_;
   /// Copies on the other side.
   std::unordered_map<NodeId, Buffer> mirrors_;
   /// The copies of inputs go first and those to outputs last, which leaves the GPU's steps in one run.

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "kernels/cpu/families.h"
+#include "kernels/cpu/range.h"
 #include "kernels/cpu/rows.h"
 #include "kernels/cpu/tile.h"
 
@@ -47,7 +48,7 @@ template <class N>
 struct ScratchLayout {
   N key_panel_bytes, value_panel_bytes, score_row_bytes;
   /// Where each part starts, behind the keys' panels.
-  N values, scores, sums, kept, end;
+  N values, scores, sums, range, kept, end;
 };
 
 template <class Get>
@@ -64,7 +65,8 @@ auto scratch_layout(const AttentionSpec& spec, const Machine& target, Get get) {
   layout.values = key_panels * layout.key_panel_bytes;
   layout.scores = layout.values + ceil_div(get(spec.value_size), value_width) * layout.value_panel_bytes;
   layout.sums = layout.scores + layout.score_row_bytes * band_of(spec);
-  layout.kept = layout.sums + spec.value_tile.rows * value_width * 4;
+  layout.range = layout.sums + spec.value_tile.rows * value_width * 4;
+  layout.kept = layout.range + RangeFinder::scratch_bytes;
   layout.end = layout.kept +
                round_up(get(spec.keys), lanes) * (rows_together(spec) * passes_of(spec).kept_bytes_per_lane);
   return layout;
@@ -81,7 +83,8 @@ class AttentionWriter {
         query_loop_(spec.batch_extents.size()),
         keys_(b.integer(spec.keys)),
         value_size_(b.integer(spec.value_size)),
-        layout_(scratch_layout(spec, b.target(), AtLaunch{b})) {}
+        layout_(scratch_layout(spec, b.target(), AtLaunch{b})),
+        range_(b, spec.range, scratch_at(layout_.range)) {}
 
   void write() {
     const Reg queries = b_.integer(spec_.queries);
@@ -106,12 +109,14 @@ class AttentionWriter {
         pack(spec_.value, key_loop(), keys_, value_loop(), value_size_, spec_.value_tile,
              scratch_at(layout_.values), layout_.value_panel_bytes);
       });
+      range_.begin_task();
       b_.loop(begin, end, band_of(spec_), [&](Reg first) {
         const Reg rows = at_most(end - first, band_of(spec_));
         score(first, rows);
         weigh(first, rows);
         combine(first, rows);
       });
+      range_.end_task(task);
     });
   }
 
@@ -209,7 +214,7 @@ class AttentionWriter {
         return next;
       });
       for (int v = 0; v < vectors; ++v) b_.store(scratch_at(layout_.sums + v * lanes_ * 4), sums[v]);
-      store_row(query, column, scratch_at(layout_.sums));
+      store_row(query, column, scratch_at(layout_.sums), {});
     });
   }
 
@@ -249,20 +254,24 @@ class AttentionWriter {
                             .sums_row_bytes = b_.index(value_width_ * 4)};
         product.set_depth(keys_);
         multiply_tile(b_, product);
-        b_.loop(0, at_most(rows - row, tile.rows), 1, [&](Reg within) {
-          store_row(first + row + within, panel * value_width_, b_.offset(sums, within * (value_width_ * 4)));
-        });
+        range_.merge(
+            b_.loop(0, at_most(rows - row, tile.rows), 1, range_.start(), [&](Reg within, Regs range) {
+              store_row(first + row + within, panel * value_width_,
+                        b_.offset(sums, within * (value_width_ * 4)), range);
+              return range;
+            }));
       });
     });
   }
 
-  void store_row(Reg query, Reg first_column, Reg sums) {
+  void store_row(Reg query, Reg first_column, Reg sums, std::span<Reg> range) {
     const Expression copy{{Term{.kind = TermKind::anchor}}};
     const bool whole = spec_.value_size.is_baked() && spec_.value_size.value % value_width_ == 0;
     Regs counters = counters_at(query_loop_, query);
     counters.pop_back();
     finish_panel_row(b_, copy, spec_.result, counters,
-                     {f32, spec_.value_tile, first_column, whole ? Reg() : value_size_, sums});
+                     {f32, spec_.value_tile, first_column, whole ? Reg() : value_size_, sums,
+                      [&](Reg value, Reg mask) { range_.add(range, value, mask); }});
   }
 
   Builder& b_;
@@ -274,6 +283,7 @@ class AttentionWriter {
   Reg keys_;
   Reg value_size_;
   ScratchLayout<Reg> layout_;
+  RangeFinder range_;
   Regs batch_;
 };
 

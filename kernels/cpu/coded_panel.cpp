@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "kernels/cpu/dot.h"
 #include "kernels/scalar.h"
 
 namespace jitney::kernels {
@@ -96,6 +97,54 @@ void CodedPanel::multiply_row(Reg row, Reg step_bytes, Reg sums) {
   });
   for (int vector = 0; vector < vectors_; ++vector)
     b_.store(b_.offset(sums, vector * b_.target().vector_bytes), totals[vector]);
+}
+
+Regs CodedPanel::add_block(const CodedRows& rows, const Regs& starts, Reg block, Regs totals) {
+  const Type integers = vector_.with(i32);
+  // Where the zero point is the same for all columns, its share is what the sums start from.
+  Regs sums;
+  for (const Reg row : starts) {
+    const Reg start = blocks_.has_zero_points ? b_.number(integers, 0) : rows.centring(row, block);
+    sums.insert(sums.end(), vectors_, b_.splat(start, vector_.lanes));
+  }
+  const auto add_words = [&](Reg k, Regs sum) {
+    Regs words;
+    for (int vector = 0; vector < vectors_; ++vector) words.push_back(words_at(k, vector));
+    const int64_t mask = ((1 << blocks_.bits) - 1) * int64_t{0x01010101};
+    for (int part = 0; part < 8 / blocks_.bits; ++part) {
+      for (size_t row = 0; row < starts.size(); ++row) {
+        const Reg factors = b_.splat(rows.word(starts[row], k, part), vector_.lanes);
+        for (int vector = 0; vector < vectors_; ++vector) {
+          const Reg codes = b_.bitcast((words[vector] >> (part * blocks_.bits)) & mask, i32);
+          Reg& target = sum[row * vectors_ + vector];
+          target = add_dot(blocks_.dot, target, codes, factors);
+        }
+      }
+    }
+    return sum;
+  };
+  sums = b_.loop(block * block_size_, (block + 1) * block_size_, per_word_, sums, add_words);
+  for (int vector = 0; vector < vectors_; ++vector) {
+    const Reg scale = parameter(blocks_.scales, block, vector);
+    for (size_t row = 0; row < starts.size(); ++row) {
+      const size_t i = row * vectors_ + vector;
+      Reg sum = cast(sums[i], f32);
+      if (blocks_.has_zero_points)
+        sum = mul_add(zero_point(block, vector), rows.centring(starts[row], block), sum);
+      totals[i] = mul_add(sum, scale * rows.scale(starts[row], block), totals[i]);
+    }
+  }
+  return totals;
+}
+
+void CodedPanel::multiply_rows(const CodedRows& rows, Reg first, Reg left, int height, Reg sums) {
+  Regs starts;
+  for (int row = 0; row < height; ++row) starts.push_back(rows.start_of(first + at_most(left - 1, row)));
+  const Regs totals =
+      b_.loop(0, depth_ >> blocks_.size_log2, 1, Regs(starts.size() * vectors_, b_.number(vector_, 0)),
+              [&](Reg block, const Regs& before) { return add_block(rows, starts, block, before); });
+  for (int i = 0; i < std::ssize(totals); ++i)
+    b_.store(b_.offset(sums, i * b_.target().vector_bytes), totals[i]);
 }
 
 }  // namespace jitney::kernels

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cpu/coded_rows.h"
 #include "kernels/cpu/tile.h"
 
 namespace jitney::kernels {
@@ -15,7 +16,11 @@ class CodedPanel {
   /// One row times the whole panel, decoded in registers.
   void multiply_row(Reg row, Reg step_bytes, Reg sums);
 
+  /// The same for a tile of rows that have been rounded, of which at least one is left.
+  void multiply_rows(const CodedRows& rows, Reg first, Reg left, int height, Reg sums);
+
  private:
+  Regs add_block(const CodedRows& rows, const Regs& starts, Reg block, Regs totals);
   Reg parameter(const Access& access, Reg block, int vector);
   Reg zero_point(Reg block, int vector);
   Reg words_at(Reg k, int vector);

@@ -2,6 +2,7 @@
 #include "kernels/cpu/dot.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matrix_tiles.h"
+#include "kernels/cpu/range.h"
 #include "kernels/expression.h"
 #include "kernels/scalar.h"
 
@@ -10,12 +11,13 @@ namespace {
 
 constexpr int integers_per_run = 3;
 
-/// Scratch memory holds the counters of each row, a panel of the right operand or the rows for matrix tiles,
-/// and the sums.
+/// Scratch memory holds the range, the counters of each row, a panel of the right operand or the rows for
+/// matrix tiles, and the sums.
 template <class Get>
 auto scratch_layout(const ContractionSpec& spec, const Machine& target, Get get) {
   const auto counters = static_cast<int64_t>(spec.row_extents.size() > 1 ? spec.row_extents.size() : 0);
-  const auto panel = round_up(get(spec.rows_per_task) * (8 * counters), cache_line);
+  const auto panel =
+      round_up(get(spec.rows_per_task) * (8 * counters), cache_line) + RangeFinder::scratch_bytes;
   const int64_t panel_row =
       spec.prepacked && !spec.widens_panels ? 0 : spec.tile.vectors * target.vector_bytes;
   struct {
@@ -23,6 +25,10 @@ auto scratch_layout(const ContractionSpec& spec, const Machine& target, Get get)
   } layout{panel, panel + round_up(get(spec.block_depth), int64_t{target.lanes()}) * panel_row};
   if (uses_matrix_tiles(spec.dot))
     layout.sums = panel + MatrixTiles::scratch_bytes(get(spec.rows_per_task), get(spec.depth));
+  if (spec.codes.dot)
+    layout.sums =
+        panel +
+        round_up(get(spec.rows_per_task) * CodedRows::row_bytes(spec.codes, get(spec.depth)), cache_line);
   return layout;
 }
 
@@ -38,7 +44,8 @@ class ContractionWriter {
         row_extents_(integers_of(b, spec.row_extents)),
         columns_(b.integer(spec.columns)),
         runs_(b.integer(spec.runs)),
-        runs_per_block_(b.integer(spec.runs_per_block)) {}
+        runs_per_block_(b.integer(spec.runs_per_block)),
+        range_(b, spec.range, b.scratch()) {}
 
   void write() {
     Reg rows = b_.index(1);
@@ -55,6 +62,7 @@ class ContractionWriter {
 
     if (uses_matrix_tiles(spec_.dot))
       matrix_tiles_.emplace(b_, spec_.dot, scratch_panel(), b_.integer(spec_.depth));
+    if (spec_.codes.dot) coded_rows_.emplace(b_, spec_.codes, scratch_panel(), b_.integer(spec_.depth));
     b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
       batch_ = unravel(task, task_grid);
       const Reg outer = batch_[batch_.size() - 2];
@@ -72,11 +80,17 @@ class ContractionWriter {
         next_task_panel_ = select(equal((share + 1) * b_.integer(spec_.tasks_per_share), task + 1), following,
                                   packed_panel(select(panel < panels, panel, 0), b_.index(0)));
       }
+      range_.begin_task();
       list_rows();
-      copy_rows();
+      // A task that has the rows of the one before it finds their copies.
+      if (matrix_tiles_ || coded_rows_) {
+        const Reg has_new_rows = select(by_rows, equal(inner, 0), (row_blocks > 1) | equal(outer, 0));
+        b_.when(equal(task, b_.first_task()) | has_new_rows, [&] { copy_rows(); });
+      }
       b_.loop(0, runs_, runs_per_block_, [&](Reg first_run) {
         b_.loop(first_panel_, end_panel_, 1, [&](Reg panel) { write_block(first_run, panel); });
       });
+      range_.end_task(task);
     });
     if (matrix_tiles_) matrix_tiles_->release();
   }
@@ -85,7 +99,8 @@ class ContractionWriter {
   size_t column_loop() const { return batch_.size() + row_extents_.size(); }
 
   Reg listed_counter(Reg row, size_t loop) {
-    const Reg entry = b_.offset(b_.scratch(), row * static_cast<int64_t>(8 * row_extents_.size()));
+    const Reg entry = b_.offset(b_.offset(b_.scratch(), RangeFinder::scratch_bytes),
+                                row * static_cast<int64_t>(8 * row_extents_.size()));
     return b_.offset(entry, static_cast<int64_t>(8 * loop));
   }
 
@@ -122,8 +137,8 @@ class ContractionWriter {
   Reg left_row(Reg row) { return address_of(b_, spec_.left, counters_of(row)); }
 
   void copy_rows() {
-    if (!matrix_tiles_) return;
     b_.loop(0, row_count_, 1, [&](Reg row) {
+      if (coded_rows_) return coded_rows_->round_row(row, left_row(row));
       matrix_tiles_->copy_row(row, left_row(row), runs_, [&](Reg run) { return run_at(run, 0); });
     });
   }
@@ -218,6 +233,8 @@ class ContractionWriter {
       if (matrix_tiles_) {
         product.prefetch = next;
         matrix_tiles_->multiply(product, row, tiles);
+      } else if (coded_rows_) {
+        coded_panel(panel).multiply_rows(*coded_rows_, row, product.rows, spec_.tile.rows, product.sums);
       } else if (spec_.codes.bits > 0 && !spec_.widens_panels) {
         coded_panel(panel).multiply_row(left_row(row), product.left_step_bytes, product.sums);
       } else {
@@ -230,14 +247,16 @@ class ContractionWriter {
   }
 
   void write_epilogue(Reg first_row, Reg rows, Reg panel, Reg sums) {
-    b_.loop(0, rows, 1, [&](Reg row) {
+    range_.merge(b_.loop(0, rows, 1, range_.start(), [&](Reg row, Regs range) {
       finish_panel_row(b_, spec_.epilogue, spec_.result, counters_of(first_row + row),
                        {.dtype = spec_.dtype,
                         .tile = spec_.tile,
                         .first_column = panel * width_,
                         .columns = spec_.whole_panels ? Reg() : columns_,
-                        .sums = b_.offset(sums, row * row_bytes_)});
-    });
+                        .sums = b_.offset(sums, row * row_bytes_),
+                        .on_store = [&](Reg value, Reg mask) { range_.add(range, value, mask); }});
+      return range;
+    }));
   }
 
   Builder& b_;
@@ -249,7 +268,9 @@ class ContractionWriter {
   Reg columns_;
   Reg runs_;
   Reg runs_per_block_;
+  RangeFinder range_;
   std::optional<MatrixTiles> matrix_tiles_;
+  std::optional<CodedRows> coded_rows_;
 
   // The task in hand.
   Regs batch_;

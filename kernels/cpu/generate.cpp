@@ -44,7 +44,7 @@ Program generate(const KernelSpec& spec, const CpuTarget& target) {
   std::visit([&](const auto& family) { write_kernel(b, family); }, spec);
   Program program = b.finish();
   if (const auto* product = std::get_if<ContractionSpec>(&spec))
-    program.features = features_for(product->dot, target);
+    program.features = features_for(dot_of(*product), target);
   return program;
 }
 

@@ -10,6 +10,8 @@ RowPasses passes_of(const LoopsSpec& spec) {
   return {spec.expression, spec.blocks.size(), spec.extents.size(), spec.keeps_rows};
 }
 
+int64_t range_bytes(const LoopsSpec& spec) { return spec.range ? RangeFinder::scratch_bytes : 0; }
+
 class LoopsWriter {
  public:
   LoopsWriter(Builder& b, const LoopsSpec& spec)
@@ -19,13 +21,18 @@ class LoopsWriter {
         passes_(passes_of(spec)),
         extents_(integers_of(b, spec.extents)),
         blocks_(integers_of(b, spec.blocks)),
-        counters_(spec.extents.size()) {}
+        counters_(spec.extents.size()),
+        range_(b, spec.range, b.scratch()) {}
 
   void write() {
     Regs block_counts;
     for (size_t loop = 0; loop < parallel_; ++loop)
       block_counts.push_back(ceil_div(extents_[loop], blocks_[loop]));
-    b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) { nest(unravel(task, block_counts), 0); });
+    b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
+      range_.begin_task();
+      nest(unravel(task, block_counts), 0);
+      range_.end_task(task);
+    });
   }
 
  private:
@@ -55,8 +62,9 @@ class LoopsWriter {
         .lanes_are_reduced = spec_.lanes_are_reduced,
         .result_varies = std::ranges::any_of(reduced_steps, [](const Int& step) { return !step.is(0); }),
         .widens_sums = spec_.widens_sums,
-        .scratch = b_.scratch(),
+        .scratch = b_.offset(b_.scratch(), range_bytes(spec_)),
         .store = [&](size_t, const Point& at, Reg value) { store_at(b_, spec_.result, at, value); }};
+    if (spec_.range) group.range = &range_;
     if (spec_.streams && spec_.lanes_are_reduced && parallel_ > 0) {
       group.prefetch = [&](const Point& at) { prefetch_ahead(at); };
     }
@@ -85,6 +93,7 @@ class LoopsWriter {
   Regs extents_;
   Regs blocks_;
   Regs counters_;
+  RangeFinder range_;
 };
 
 }  // namespace
@@ -92,13 +101,13 @@ class LoopsWriter {
 void write_kernel(Builder& b, const LoopsSpec& spec) { LoopsWriter(b, spec).write(); }
 
 int64_t scratch_of(const LoopsSpec& spec, const CpuTarget& target, AtPlanning get) {
-  if (!spec.keeps_rows) return 0;
+  if (!spec.keeps_rows) return range_bytes(spec);
   int64_t bytes = passes_of(spec).kept_bytes_per_lane * target.lanes();
   for (size_t loop = spec.blocks.size(); loop < spec.extents.size(); ++loop) {
     const bool holds_lanes = spec.lanes_are_reduced && loop + 1 == spec.extents.size();
     bytes *= ceil_div(get(spec.extents[loop]), holds_lanes ? target.lanes() : 1);
   }
-  return bytes;
+  return range_bytes(spec) + bytes;
 }
 
 }  // namespace jitney::kernels

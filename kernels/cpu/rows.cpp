@@ -34,6 +34,12 @@ class RowWriter {
   using Visit = std::function<void(size_t row, const Point&, TermWriter&, std::span<Reg> carried)>;
 
   size_t rows() const { return group_.points.size(); }
+  bool is_window() const {
+    int64_t points = 1;
+    for (const Reg extent : group_.reduced_extents)
+      points = std::min(points * extent.known().value_or(largest_window + 1), largest_window + 1);
+    return !group_.lanes_are_reduced && points <= largest_window;
+  }
   int term_count() const { return static_cast<int>(terms_.size()); }
 
   void compute_row_terms(int passes_done) {
@@ -71,12 +77,19 @@ class RowWriter {
   void store_elements() {
     const Term& last = terms_.back();
     const bool scans = last.kind == TermKind::scan;
-    const Regs initial = scans ? Regs{identity_of(b_, last.op, {last.dtype, lanes_})} : Regs{};
-    sweep(passes_.reducing_passes, initial,
-          [&](size_t row, const Point& point, TermWriter& writer, auto sums) {
-            if (scans) sums[0] = apply_op(last.op, {sums[0], writer.value(last.args[0])});
-            group_.store(row, point, scans ? sums[0] : writer.value(term_count() - 1));
-          });
+    const RangeFinder* range = group_.range;
+    const Regs initial = scans   ? Regs{identity_of(b_, last.op, {last.dtype, lanes_})}
+                         : range ? range->start()
+                                 : Regs{};
+    const Regs carried = sweep(passes_.reducing_passes, initial,
+                               [&](size_t row, const Point& point, TermWriter& writer, auto sums) {
+                                 if (scans)
+                                   sums[0] = apply_op(last.op, {sums[0], writer.value(last.args[0])});
+                                 const Reg value = scans ? sums[0] : writer.value(term_count() - 1);
+                                 group_.store(row, point, value);
+                                 if (range) range->add(sums, value, point.mask);
+                               });
+    if (range) range->merge(carried);
   }
 
   /// One pass. Each row carries its own copy of `initial`; the last carried value walks the scratch memory.
@@ -135,6 +148,12 @@ class RowWriter {
     const Reg extent = group_.reduced_extents[depth];
     if (group_.lanes_are_reduced && depth + 1 == group_.reduced_extents.size()) {
       return for_vectors(b_, b_.index(0), extent, lanes_, carried, inner);
+    }
+    if (is_window()) {
+      Regs state = carried;
+      for (int64_t counter = 0; counter < extent.known(); ++counter)
+        state = inner(b_.index(counter), {}, state);
+      return state;
     }
     return b_.loop(0, extent, 1, carried,
                    [&](Reg counter, const Regs& state) { return inner(counter, {}, state); });

@@ -2,10 +2,15 @@
 
 #include <functional>
 
+#include "kernels/cpu/range.h"
 #include "kernels/expression.h"
 #include "kernels/row_passes.h"
 
 namespace jitney::kernels {
+
+/// Reduced loops of up to this many points are unrolled, if they are baked and hold no lanes. What each point
+/// of a pooling window has to work out then moves out of the loop over the channels.
+inline constexpr int64_t largest_window = 9;
 
 using VectorBody = std::function<Regs(Reg counter, Reg mask, const Regs& carried)>;
 
@@ -27,6 +32,8 @@ struct RowGroup {
   std::function<void(size_t row, const Point&, Reg value)> store;
   /// Called once for each vector of the second pass, which would otherwise leave memory idle.
   std::function<void(const Point&)> prefetch = {};
+  /// For a group of one row that is no scan.
+  const RangeFinder* range = nullptr;
 };
 
 void write_rows(Builder& b, const Expression& expression, const RowPasses& passes, const RowGroup& group);

@@ -218,7 +218,8 @@ void finish_panel_row(Builder& b, const Expression& epilogue, const Access& resu
     points.push_back(point);
     sums.push_back(b.load({row.dtype, lanes}, b.offset(row.sums, v * b.target().vector_bytes)));
   }
-  finish_points(b, epilogue, result, points, sums);
+  const Regs values = finish_points(b, epilogue, result, points, sums);
+  for (size_t i = 0; row.on_store && i < values.size(); ++i) row.on_store(values[i], points[i].mask);
 }
 
 void pack_panel(Builder& b, const PanelSource& source, DType sum, const Tile& tile, Reg panel) {

@@ -81,6 +81,8 @@ struct PanelRow {
   /// The extent of the column loop; none if every panel is whole.
   Reg columns;
   Reg sums;
+  /// If there is one, it sees each vector that is stored.
+  std::function<void(Reg value, Reg mask)> on_store = {};
 };
 
 /// Runs an epilogue on the row and stores it. The column loop is the one after those of `counters`.

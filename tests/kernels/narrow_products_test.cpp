@@ -194,6 +194,36 @@ TEST_P(NarrowProducts, Int8KeepsRowsApartAndNanVisible) {
                {noise({2, 8, 5, 5})}, 0.03, "int8");
 }
 
+TEST_P(NarrowProducts, RoundedBlocksMeetTheCodesAsTheyAre) {
+  struct Case {
+    int64_t bits, block, rows;
+    std::optional<DType> zero_points;
+  };
+  for (const Case& c : {Case{4, 32, 1, {}}, {4, 16, 151, u8}, {8, 64, 2, {}}, {2, 16, 5, f32}}) {
+    constexpr int64_t depth = 192;
+    constexpr int64_t columns = 53;
+    const Shape blocks{columns, depth / c.block};
+    // Whole numbers up to 127, times a scale for each block, lose nothing. The NaN spoils only its own row.
+    Tensor x = codes(f32, {c.rows, depth}, 1, -127, 127);
+    for (int64_t i = 0; i < x.elements(); ++i)
+      x.data<float>()[i] = std::ldexp(i % c.block == 3 ? -127 : x.data<float>()[i], i / c.block % 5 - 9);
+    if (c.rows > 2) x.data<float>()[depth + 40] = NAN;
+    const auto function = [&](Value rows) {
+      Value centres = full(blocks, 1 << (c.bits - 1));
+      if (c.zero_points) centres = cast(abs(noise(blocks, 4)) * 3, *c.zero_points);
+      const jit::NodeId weight =
+          jit::decode_blocks(jit::current_ir(), jit::id_of(codes(u8, {columns, depth * c.bits / 8}, 2)),
+                             c.bits, jit::id_of(noise(blocks, 3)), jit::id_of(cast(centres, f32)));
+      return linear(rows, jit::value_of(weight));
+    };
+    const bool has_small_bytes = extensions().dotprod || kernels::cpu_target(GetParam()).vector_bytes >= 32;
+    const std::string plan = expect_right(function, {x}, 1e-5, "int8");
+    EXPECT_EQ(testing::Value(plan, testing::ContainsRegex("_q._(vnni|sdot|i7)")),
+              extensions().vnni || (c.bits < 8 && has_small_bytes))
+        << plan;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Levels, NarrowProducts, testing::ValuesIn(levels()), [](const auto& info) {
   std::string name = info.param;
   std::ranges::replace_if(name, [](char letter) { return std::isalnum(letter) == 0; }, '_');
@@ -244,6 +274,35 @@ TEST(Ranges, BothExtremesComeFromOnePass) {
   expect_compiles_right(range, {with_nan}, 0);
   const auto both = [](Value x) { return std::tuple(min(x, 1), max(x, 1)); };
   EXPECT_EQ(expect_compiles_right(both, {noise({5, 33})}, 0).row_steps, 1);
+}
+
+TEST(Ranges, AreFoundByTheKernelThatStoresTheValues) {
+  const std::function<Value(Value)> producers[] = {
+      [](Value x) { return tanh(matmul(x, noise({260, 270}, 2)) * 0.01) + 2; },
+      [](Value x) { return softmax(x) - 1; },
+      [](Value x) { return flatten(swap_axes(attention(x, x, x), 0, 1), 1); }};
+  const int64_t other_rows[] = {0, 1, 0};
+  for (size_t i = 0; i < std::size(producers); ++i) {
+    const auto scaled = [&](Value x) {
+      const Value y = producers[i](x);
+      return (y - min(y, {})) / max(y, {});
+    };
+    Tensor x = noise({4, 31, 260});
+    EXPECT_EQ(expect_compiles_right(scaled, {x}).row_steps, other_rows[i] + 1) << i;
+    x.data<float>()[x.elements() - 1] = NAN;
+    expect_compiles_right(scaled, {x});
+  }
+}
+
+TEST(Ranges, OfAPartLeaveTheRestOut) {
+  const auto function = [](Value x) {
+    const Value y = matmul(x, noise({8, 300}, 2));
+    const Value part = slice(y, 0, 1);
+    return std::tuple(y, min(part, {}), max(part, {}));
+  };
+  Tensor x = noise({60, 8});
+  x.data<float>()[0] = 99;
+  expect_compiles_right(function, {x});
 }
 
 TEST(CpuExtensions, CompileToTheirInstructionsOnAnyHost) {

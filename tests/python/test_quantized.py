@@ -185,6 +185,15 @@ def test_weights_of_a_few_bits(cases, random):
     cases.check(*FLOAT_SUMS)
 
 
+def test_the_highest_accuracy_level_rounds_blocks_of_the_activations(cases, random):
+    # They lose nothing in that, so that the result is the same on CPUs that do not round them.
+    x = random.integers(-127, 128, (5, 64), np.int8).astype(np.float32)
+    x[:, ::32] = 127
+    operands = [x, random.codes(np.uint8, 20, 2, 16), random.scales(20, 2)]
+    cases.add(MS + "MatMulNBits", operands, K=64, N=20, bits=4, block_size=32, accuracy_level=4)
+    cases.check(*FLOAT_SUMS)
+
+
 def test_gathering_from_blocks(cases, random):
     indices = np.array([[4, 0, -1], [2, 2, 1]])
     for bits in (2, 4, 8):

@@ -1,4 +1,5 @@
 // The attention operators of ONNX Runtime's transformer optimizer and model builder.
+#include <algorithm>
 #include <cmath>
 
 #include "jit/onnx/attributes.h"
@@ -267,7 +268,8 @@ Heads grouped_operands(Call& call) {
 }
 
 /// Each entry of the batch has a length of its own, which stays data. Only the length of the caches is read:
-/// it follows from the shapes in exported decoders, and is the same at each step for a buffer.
+/// it follows from the shapes in exported decoders, and is the same at each step for a buffer. Where the
+/// total follows from the shapes, no more of a buffer than that is read.
 void lower_group_query_attention(Call& call) {
   refuse_cache_variants(call);
   Heads heads = grouped_operands(call);
@@ -282,7 +284,9 @@ void lower_group_query_attention(Call& call) {
            past_capacity);
   if (shape_of(call.input(5)).elements() != batch)
     reject(call.op(), "expected {} lengths in seqlens_k, got {}", batch, describe(call.input(5)));
-  const Value lengths = counts_up_to(call.op(), flatten(call.input(5)), capacity - 1) + 1;
+  const bool is_known = current_ir()[id_of(total)].is_static;
+  const int64_t used = is_known ? std::clamp(read(total).values<int64_t>()[0], queries, capacity) : capacity;
+  const Value lengths = counts_up_to(call.op(), flatten(call.input(5)), used - 1) + 1;
   // A first prompt may be padded behind.
   const Value starts = maximum(lengths - queries, 0);
   const Value positions = unsqueeze(starts, 1) + arange(queries);
@@ -298,24 +302,35 @@ void lower_group_query_attention(Call& call) {
     for (Value* x : {&heads.query, &heads.key})
       *x = rotate_pairs(call.op(), *x, cosine, sine, call.flag("rotary_interleaved"));
   }
-  if (call.has_input(3) || call.has_input(4)) {
-    const auto present = [&](size_t index, Value fresh) {
-      return append_to_buffer(call, pad(call.input(index), {0, 0, 0, 0}, {0, 0, capacity - past_capacity, 0}),
-                              fresh, starts);
-    };
-    heads.key = present(3, heads.key);
-    heads.value = present(4, heads.value);
-  }
+  std::optional<Value> bias = call.optional_input(10);
+  if (bias) bias = slice(pad(*bias, {0, 0, 0, 0}, {0, 0, 0, capacity - bias->size(-1)}), -1, 0, used);
+  // Gives what is attended to. `hides` if leftovers of a buffer would spoil the result even without a weight.
+  const auto append = [&](size_t output, Value fresh, bool hides) {
+    const bool has_past = call.has_input(3) || call.has_input(4);
+    if (has_past && capacity == past_capacity) {
+      const Value buffer = update_cache(call.op(), call.input(output + 2), fresh, positions, 2,
+                                        unsqueeze(arange(capacity), 1) < per_entry(starts));
+      call.set(output, buffer);
+      const Value part = slice(buffer, 2, 0, used);
+      return hides ? where(unsqueeze(arange(used), 1) < per_entry(starts + queries), part, 0) : part;
+    }
+    if (has_past) {
+      const Value past = pad(call.input(output + 2), {0, 0, 0, 0}, {0, 0, capacity - past_capacity, 0});
+      fresh = append_to_buffer(call, past, fresh, starts);
+    }
+    call.set(output, fresh);
+    return fresh;
+  };
+  heads.key = append(1, heads.key, bias.has_value());
+  heads.value = append(2, heads.value, true);
 
   const Value own_key = unsqueeze(positions, {1, 3});
   const bool causal = call.flag("causal", true);
-  Value visible = causal ? arange(capacity) <= own_key : arange(capacity) < per_entry(lengths);
+  Value visible = causal ? arange(used) <= own_key : arange(used) < per_entry(lengths);
   if (call.integer("local_window_size", -1) != -1) {
     if (!causal) call.malformed("it has a local window, but is not causal");
-    visible = visible && arange(capacity) > own_key - positive(call, "local_window_size");
+    visible = visible && arange(used) > own_key - positive(call, "local_window_size");
   }
-  std::optional<Value> bias = call.optional_input(10);
-  if (bias) bias = pad(*bias, {0, 0, 0, 0}, {0, 0, 0, capacity - bias->size(-1)});
   SoftmaxOptions softmax_options{.always_sees_a_key = true};
   const DType wide = widen(heads.query).dtype();
   if (call.integer("smooth_softmax") == 1) softmax_options.sink = zeros({}, wide);
@@ -325,8 +340,6 @@ void lower_group_query_attention(Call& call) {
       .mask = restrict_mask(bias, visible), .scale = scale_of(call), .softcap = call.number("softcap", 0)};
   call.set(
       merge_heads(attention_stages(heads.query, heads.key, heads.value, options, softmax_options).output));
-  call.set(1, heads.key);
-  call.set(2, heads.value);
 }
 
 constexpr Operator rows[] = {

@@ -1,4 +1,5 @@
 // Weights of a few bits, with a scale for each block of them.
+#include "jit/graph/precision_scope.h"
 #include "jit/onnx/attributes.h"
 #include "jit/ops/quantize.h"
 #include "runtime/arithmetic.h"
@@ -30,7 +31,6 @@ Value packed_rows(Call& call, size_t index, int64_t rows, int64_t count) {
   return bytes;
 }
 
-// `accuracy_level` only allows less precision than this has.
 void lower_matmul(Call& call) {
   if (call.flag("weight_prepacked")) call.unsupported("weight_prepacked");
   const Value a = call.input(0);
@@ -62,6 +62,12 @@ void lower_matmul(Call& call) {
   }
   const NodeId weight =
       decode_blocks(current_ir(), id_of(bytes), bits_of(call), id_of(scales), id_of(zero_points));
+  // The lower levels allow 16 bits, which would gain nothing.
+  constexpr int64_t level_of_int8 = 4;
+  const Precision outer = current_ir().precision;
+  const PrecisionScope precision(call.integer("accuracy_level") == level_of_int8 && outer != Precision::int8
+                                     ? Precision::int8_blocks
+                                     : outer);
   // The codes that fill the last block up meet zeros.
   const Shape none = Shape::filled(a.rank(), 0);
   Shape behind = none;

@@ -92,8 +92,8 @@ void lower_tensor_scatter(Call& call) {
            describe(starts));
   const bool circular = call.choice("mode", {"linear", "circular"}) == 1;
   if (!circular) starts = counts_up_to(call.op(), starts, std::max<int64_t>(capacity - fresh.size(axis), 0));
-  const Value sources = arange(capacity) - unsqueeze(starts, 1);
-  call.set(overwrite_cache(call.op(), cache, fresh, circular ? mod(sources, capacity) : sources, position));
+  const Value positions = unsqueeze(starts, 1) + arange(fresh.size(axis));
+  call.set(update_cache(call.op(), cache, fresh, circular ? mod(positions, capacity) : positions, position));
 }
 
 void lower_flex_attention(Call& call) {

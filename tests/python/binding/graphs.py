@@ -11,8 +11,8 @@ from onnx import helper, parser
 ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
-def model(text):
-    head = '<ir_version: 11, opset_import: ["": 23, "ai.onnx.ml": 3], producer_name: "tests">'
+def model(text, opset=23):
+    head = f'<ir_version: 11, opset_import: ["": {opset}, "ai.onnx.ml": 3], producer_name: "tests">'
     return parser.parse_model(head + text).SerializeToString()
 
 
