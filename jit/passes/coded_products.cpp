@@ -3,14 +3,12 @@
 
 #include "jit/graph/element_types.h"
 #include "jit/ops/quantize.h"
+#include "jit/passes/codes.h"
 #include "jit/passes/operands.h"
 #include "jit/passes/passes.h"
 
 namespace jitney::jit {
 namespace {
-
-// A block is whole words of the narrowest codes.
-constexpr int64_t smallest_block = 16;
 
 /// What a cast to f32 reads, if a kernel can load that instead.
 NodeId before_widening(const Ir& ir, NodeId id) {
@@ -36,7 +34,7 @@ NodeId with_codes(Ir& ir, NodeId id) {
   const int64_t block_size = depth * columns / ir[scales].elements;
   const bool is_centred = ir.uniform_float(zero_points) == std::ldexp(1.0, static_cast<int>(bits) - 1);
   if (ir[bytes].dtype() != u8 || (bits != 2 && bits != 4 && bits != 8) ||
-      bits * depth * columns != 8 * ir[bytes].elements || block_size < smallest_block ||
+      bits * depth * columns != 8 * ir[bytes].elements || block_size < smallest_coded_block ||
       !std::has_single_bit<uint64_t>(block_size) || depth % block_size != 0 ||
       block_size * ir[scales].elements != depth * columns ||
       (!is_centred && ir[zero_points].elements != ir[scales].elements))

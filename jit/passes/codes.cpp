@@ -66,8 +66,7 @@ NodeId in_steps(Ir& ir, NodeId x, NodeId step) {
 
 }  // namespace
 
-std::optional<Codes> find_codes(Ir& ir, const Node& product, Factor factor) {
-  const NodeId operand = product.inputs[factor == Factor::left ? 0 : 1];
+std::optional<Dequantized> find_dequantized(Ir& ir, NodeId operand) {
   NodeId id = ir.base_of(operand);
   std::optional<NodeId> scale;
   std::optional<NodeId> zero_point;
@@ -81,17 +80,26 @@ std::optional<Codes> find_codes(Ir& ir, const Node& product, Factor factor) {
     id = ir[id].inputs[0];
   }
   if (!is_widened_byte(ir, id)) return std::nullopt;
+  const NodeId values = ir[id].inputs[0];
+  // Otherwise the zero point might not be a code, as padding has to be.
+  if (zero_point && ir[ir[ir.base_of(*zero_point)].inputs[0]].dtype() != ir[values].dtype())
+    return std::nullopt;
+  if (zero_point) zero_point = with_base(ir, operand, *zero_point);
+  if (scale) scale = with_base(ir, operand, *scale);
+  return Dequantized{with_base(ir, operand, values), zero_point, scale};
+}
 
-  Codes codes{with_base(ir, operand, ir[id].inputs[0]), {}, {}};
-  if (zero_point) {
-    // Otherwise it might not be a code, as padding has to be.
-    if (ir[ir[ir.base_of(*zero_point)].inputs[0]].dtype() != ir[codes.values].dtype()) return std::nullopt;
-    codes.padding = one_for_each_sum(ir, product, factor, with_base(ir, operand, *zero_point));
+std::optional<Codes> find_codes(Ir& ir, const Node& product, Factor factor) {
+  const auto parts = find_dequantized(ir, product.inputs[factor == Factor::left ? 0 : 1]);
+  if (!parts) return std::nullopt;
+  Codes codes{parts->values, {}, {}};
+  if (parts->zero_point) {
+    codes.padding = one_for_each_sum(ir, product, factor, *parts->zero_point);
     if (!codes.padding) return std::nullopt;
     codes.zero_point = spread_over_product(ir, product, factor, *codes.padding);
   }
-  if (scale) {
-    scale = one_for_each_sum(ir, product, factor, with_base(ir, operand, *scale));
+  if (parts->scale) {
+    const auto scale = one_for_each_sum(ir, product, factor, *parts->scale);
     if (!scale) return std::nullopt;
     codes.scale = spread_over_product(ir, product, factor, *scale);
   }

@@ -20,6 +20,19 @@ struct Codes {
   std::optional<NodeId> padding = {};
 };
 
+/// The parts of `(values - zero_point) * scale`, with the types that Codes has and the shape of the whole.
+struct Dequantized {
+  NodeId values;
+  std::optional<NodeId> zero_point;
+  std::optional<NodeId> scale;
+};
+
+/// What an f32 or i32 operand was made from, however those parts vary.
+std::optional<Dequantized> find_dequantized(Ir& ir, NodeId operand);
+
+/// A block of a coded weight is whole words of the narrowest codes.
+constexpr int64_t smallest_coded_block = 16;
+
 enum class Factor : uint8_t { left, right };
 
 /// The codes that the product's operand was made from.

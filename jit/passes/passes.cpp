@@ -19,6 +19,7 @@ struct BuiltInPass {
 constexpr BuiltInPass passes[] = {
     {"assign_targets", assign_targets, false},
     {"coded_products", coded_products},
+    {"dequantized_weights", dequantized_weights},
     {"integer_products", integer_products},
     {"merge_ranges", merge_ranges},
     {"scale_products", scale_products},
@@ -30,7 +31,8 @@ constexpr BuiltInPass passes[] = {
     {"split_reductions", split_reductions},
 };
 
-constexpr BuiltInPass lowering_passes[] = {{"lower_convolutions", lower_convolutions, false}};
+constexpr BuiltInPass lowering_passes[] = {{"lower_convolutions", lower_convolutions, false},
+                                           {"nest_concats", nest_concats}};
 
 void run_all(std::span<const BuiltInPass> list, Ir& ir, const runtime::Settings& settings) {
   for (const BuiltInPass& pass : list) {
@@ -92,8 +94,10 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId, NodeId)>& rule) {
 std::vector<std::string> pass_names() {
   namespace stage = jit::optional_stage;
   std::vector<std::string> names;
-  for (const jit::BuiltInPass& pass : jit::passes) {
-    if (pass.optional) names.emplace_back(pass.name);
+  for (const auto list : {std::span<const jit::BuiltInPass>(jit::passes), {jit::lowering_passes}}) {
+    for (const jit::BuiltInPass& pass : list) {
+      if (pass.optional) names.emplace_back(pass.name);
+    }
   }
   for (auto name : {stage::winograd, stage::fuse, stage::fuse_attention, stage::bands,
                     stage::flush_subnormals, stage::reuse_memory, stage::splice_plans})

@@ -43,6 +43,9 @@ void rewrite(Ir& ir, const std::function<NodeId(NodeId id, NodeId original)>& ru
 void assign_targets(Ir& ir, const runtime::Settings& settings);
 /// On the CPU, a product with a weight that `decode_blocks` made reads the codes instead.
 void coded_products(Ir& ir, const runtime::Settings& settings);
+/// On the CPU, product(x, (w - zw) * s) for an unquantized x reads the codes w, or else filters that are
+/// widened once.
+void dequantized_weights(Ir& ir, const runtime::Settings& settings);
 /// On the CPU, product(a - za, w - zw) for 8-bit a and w becomes a product of the codes, and corrections.
 /// Scales move behind it. A product's precision may quantize its operands first.
 void integer_products(Ir& ir, const runtime::Settings& settings);
@@ -68,6 +71,8 @@ void simplify(Ir& ir, const runtime::Settings& settings);
 void split_reductions(Ir& ir, const runtime::Settings& settings);
 /// A convolution becomes a product with a view of its windows, unless it has a kernel family of its own.
 void lower_convolutions(Ir& ir, const runtime::Settings& settings);
+/// concat(a, b, c) becomes concat(concat(a, b), c) where the inner one exists anyway.
+void nest_concats(Ir& ir, const runtime::Settings& settings);
 
 /// The patch size at which Winograd's method is cheapest for this convolution, or 0 if the direct one is.
 int winograd_patch(const Ir& ir, const Node& conv);

@@ -266,6 +266,54 @@ TEST(CodedProducts, TakeALeftOperandOfSeveralRuns) {
   }
 }
 
+TEST(DequantizedWeights, StayCodesInAProduct) {
+  struct Case {
+    DType dtype;
+    int64_t block, rows;
+    bool has_zero_points;
+    DType scales = f32;
+  };
+  for (const Case& c : {Case{i4, 32, 1, false},
+                        {u4, 16, 9, true},
+                        {i4, 64, 2, true, f16},
+                        {u2, 32, 50, false},
+                        {i8, 192, 1, false},
+                        {u8, 64, 4, true}}) {
+    const Shape shape{192, 53};
+    const auto by_block = [&](Value x) { return jit::spread_blocks("", x, 0, c.block, shape[0]); };
+    const auto any_codes = [&](const Shape& of) { return cast(codes(u8, of, 2), c.dtype); };
+    const auto function = [&](Value x) {
+      const Shape blocks{shape[0] / c.block, shape[1]};
+      jit::Quantization quantization{cast(by_block(noise(blocks, 3, c.scales)), f32)};
+      if (c.has_zero_points) quantization.zero_point = by_block(any_codes(blocks));
+      return matmul(x, jit::dequantize("", any_codes(shape), quantization));
+    };
+    EXPECT_EQ(step_count(expect_compiles_right(function, {noise({c.rows, shape[0]})})), 1)
+        << to_string(c.dtype);
+  }
+}
+
+TEST(DequantizedWeights, AreRightWhereverTheirScalesVary) {
+  const Tensor weight = codes(i8, {64, 32}, 2);
+  const auto function = [&](Value x, Value y) {
+    const Value by_row = jit::dequantize("", weight, {noise({64, 1}, 3)});
+    const Value in_thirds = jit::spread_blocks("", noise({3, 32}, 4), 0, 24, 64);
+    return std::tuple(matmul(x, by_row), linear(y, by_row),
+                      matmul(x, jit::dequantize("", weight, {in_thirds})));
+  };
+  expect_compiles_right(function, {noise({3, 64}), noise({3, 32})});
+}
+
+TEST(DequantizedWeights, OfAConvolutionAreWidenedOnce) {
+  const auto steps_with = [](auto filters) {
+    const auto function = [&](Value x) { return conv(x, filters()); };
+    return step_count(expect_compiles_right(function, {noise({1, 32, 6, 6})}));
+  };
+  const Shape shape{200, 32, 1, 1};
+  EXPECT_EQ(steps_with([&] { return jit::dequantize("", codes(i8, shape, 2), {noise({200, 1, 1, 1}, 3)}); }),
+            steps_with([&] { return Value(noise(shape)); }));
+}
+
 TEST(Ranges, BothExtremesComeFromOnePass) {
   const auto range = [](Value x) { return max(x, {}) - min(x, {}); };
   EXPECT_EQ(expect_compiles_right(range, {noise({3, 40, 70})}, 0).row_steps, 2);

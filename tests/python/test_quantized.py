@@ -5,7 +5,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 from cases import EXACT, FLOAT_SUMS
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 MS = "com.microsoft."
 BYTES = (np.uint8, np.int8)
@@ -182,6 +182,19 @@ def test_weights_of_a_few_bits(cases, random):
             )
             expected = operands[0] @ numbers(codes, operands[2][:, groups], zeros[:, groups]).T
             cases.add(MS + "MatMulNBits", [*operands, packed, groups], expected, **attributes)
+    cases.check(*FLOAT_SUMS)
+
+
+def test_a_weight_alone_is_dequantized(cases, random):
+    nodes = [
+        helper.make_node("DequantizeLinear", ["codes", "scales", "zeros"], ["w"], axis=0, block_size=32),
+        helper.make_node("MatMul", ["x", "w"], ["y"]),
+    ]
+    for dtype, rows in itertools.product((ml_dtypes.int4, ml_dtypes.uint4, *BYTES), (1, 7)):
+        codes, zeros = (random.codes(np.uint8, count, 200).astype(dtype) for count in (96, 3))
+        x, scales = random.floats(rows, 96), random.scales(3, 200) / 16
+        expected = x @ numbers(codes, scales.repeat(32, 0), zeros.repeat(32, 0))
+        cases.add_graph(nodes, {"x": x}, {"y": expected}, {"codes": codes, "scales": scales, "zeros": zeros})
     cases.check(*FLOAT_SUMS)
 
 

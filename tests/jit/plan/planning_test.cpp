@@ -72,6 +72,19 @@ TEST(PlanningFusion, ProducersWriteStraightIntoAConcat) {
   EXPECT_EQ(stats.map_steps, 1);  // the resize
 }
 
+TEST(PlanningFusion, AConcatThatKeepsGrowingCopiesNothing) {
+  const auto steps_for = [](int layers) {
+    const auto dense_block = [=](Value x) {
+      std::vector<Value> features{conv(x, noise({16, 16, 1, 1}))};
+      for (int layer = 1; layer <= layers; ++layer)
+        features.push_back(conv(concat(features, 1), noise({16, int64_t{16} * layer, 1, 1}, layer)));
+      return conv(concat(features, 1), noise({8, int64_t{16} * (layers + 1), 1, 1}));
+    };
+    return step_count(expect_compiles_right(dense_block, {noise({1, 16, 5, 5})}));
+  };
+  EXPECT_EQ(steps_for(5), steps_for(2) + 3);
+}
+
 TEST(PlanningFusion, ManyOperandsAreSplitAcrossKernels) {
   const auto add_up = [](Value x) {
     Value total = slice(x, 0, 0, 1);
