@@ -61,7 +61,14 @@ std::shared_ptr<const Plan> plan_piece(const Function& piece, FlatTypes types,
                                        const runtime::PlanRequest& request, const Splicer::Compile& compile) {
   auto traced = unless_refused(
       request, [&] { return std::optional(trace(piece, types, precision_of(request.settings))); });
-  return traced && !traced->exit ? compile(*traced) : nullptr;
+  if (!traced || traced->exit) return nullptr;
+  try {
+    return compile(*traced);
+  } catch (const Error& error) {
+    // Folding finds a position past a table's end. If the call has that length, its whole trace will say so.
+    if (error.code() != ErrorCode::invalid_input) throw;
+    return nullptr;
+  }
 }
 
 BufferRef moved(BufferRef place, const BufferRef& within) {
@@ -277,9 +284,13 @@ std::shared_ptr<const Plan> Splicer::plan(const Function& function, const runtim
   auto plan = plan_for(request.inputs);
   // A guess must neither fail a call nor make it miss its deadline.
   if (!plan || !request.may_compile || request.limits.deadline) return plan;
-  for (int64_t later = 1; later < lengths_at_once; ++later) {
-    const Types inputs = lengthened(request.inputs, growing, later);
-    ahead_.get_or_build(key_of(inputs, growing), [&] { return plan_for(inputs); });
+  try {
+    for (int64_t later = 1; later < lengths_at_once; ++later) {
+      const Types inputs = lengthened(request.inputs, growing, later);
+      ahead_.get_or_build(key_of(inputs, growing), [&] { return plan_for(inputs); });
+    }
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::cancelled) throw;
   }
   return plan;
 }

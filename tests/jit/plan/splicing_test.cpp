@@ -87,6 +87,15 @@ TEST(Splicing, EveryTokenHasTheBitsOfAWholeTrace) {
   EXPECT_EQ(expect_same_as_whole(plainly, 3).size(), 11);
 }
 
+TEST(Splicing, PlanningAheadPastATablesEndFailsNoCall) {
+  const auto finish = [](OnnxWriter& model) {
+    model.node("Squeeze", {"past"}, "first").node("Squeeze", {"one"}, "step");
+    model.node("Add", {"first", "step"}, "end").node("Range", {"first", "end", "step"}, "places");
+    model.node("Gather", {"positions", "places"}, "again").node("Add", {"x3", "again"}, "y");
+  };
+  EXPECT_EQ(expect_same_as_whole(finish).size(), 11);
+}
+
 TEST(Splicing, EqualLayersShareAPart) {
   const auto types = [](int64_t past) {
     std::vector<std::optional<TensorType>> all;
