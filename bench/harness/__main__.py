@@ -20,6 +20,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "agree": shipped.agree,
     "streams": shipped.streams,
     "quantized": low_precision.quantized,
+    "narrow": low_precision.narrow,
     "decoding": decoding.decoding,
     "precisions": low_precision.precisions,
     "start": latency.start,

@@ -10,7 +10,7 @@ from .engines import JITNEY, ONNXRUNTIME, OPENVINO, TITLES, Engine
 from .plan import Plan
 from .report import Row, Table, progress
 from .speed import add_means, speedup_column
-from .suite import CASES, MODELS, QUANTIZED, Arrays, make_inputs
+from .suite import CASES, MODELS, NARROW_WEIGHTS, QUANTIZED, Arrays, Case, make_inputs
 
 # Rounding to codes turns the last place of a sum into a whole step, so one input says little.
 ERROR_SEEDS = range(8)
@@ -34,35 +34,50 @@ def distance(engine: Engine, inputs: Sequence[Arrays], expected: Sequence[NDArra
     return float(np.linalg.norm(actual - expected) / np.linalg.norm(np.array(expected)))
 
 
-def quantized(plan: Plan) -> list[Table]:
-    """8-bit files beside ONNX Runtime, and how far each is from the f32 model."""
+def beside_peer(plan: Plan, title: str, cases: Sequence[Case]) -> Table:
     table = Table(
-        f"Latency: quantized files, threads = {plan.threads}",
+        f"Latency: {title}, threads = {plan.threads}",
         note="An error is the norm of the difference from the f32 model, over the norm of its outputs.",
     )
-    for case in plan.cases or QUANTIZED:
+    for case in plan.cases or cases:
         progress(case.name)
         model = MODELS[case.model]
         inputs = [make_inputs(model, case.shape, seed) for seed in ERROR_SEEDS]
         with Engine(ONNXRUNTIME, plan.threads) as reference:
             reference.load(model.original or case.model)
             expected = [reference.output_for(one) for one in inputs]
-        with Engine(JITNEY, plan.threads) as own, Engine(ONNXRUNTIME, plan.threads) as peer:
-            own.load(case.model)
-            peer.load(case.model)
-            own_error, peer_error = (distance(engine, inputs, expected) for engine in (own, peer))
-            own_seconds, peer_seconds = plan.alternate([own, peer])
+        with ExitStack() as stack:
+            engines = [
+                stack.enter_context(Engine(name, plan.threads)) for name in (JITNEY, ONNXRUNTIME, JITNEY)
+            ]
+            for engine, name in zip(
+                engines, (case.model, case.model, model.original or case.model), strict=True
+            ):
+                engine.load(name)
+            own_error, peer_error, _ = (distance(engine, inputs, expected) for engine in engines)
+            own_seconds, peer_seconds, f32_seconds = plan.alternate(engines)
         row: Row = {
             "model": case.name,
             "Jitney ms": own_seconds * 1e3,
             "ONNX Runtime ms": peer_seconds * 1e3,
             speedup_column(ONNXRUNTIME): peer_seconds / own_seconds,
+            "over Jitney on the f32 file": f32_seconds / own_seconds,
             "Jitney's error": own_error,
             "ONNX Runtime's error": peer_error,
         }
         table.add(row if own_error <= ERROR_MARGIN * peer_error else row | {"failed": "too far from f32"})
     add_means(table)
-    return [table]
+    return table
+
+
+def quantized(plan: Plan) -> list[Table]:
+    """8-bit files beside ONNX Runtime, and how far each is from the f32 model."""
+    return [beside_peer(plan, "quantized files", QUANTIZED)]
+
+
+def narrow(plan: Plan) -> list[Table]:
+    """The same for f16 files, and for encoders with 4-bit weights."""
+    return [beside_peer(plan, "f16 and 4-bit files", NARROW_WEIGHTS)]
 
 
 def embeddings(engine: Engine) -> NDArray[np.float32]:

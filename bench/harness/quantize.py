@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Iterator
 
+import onnx
 from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from .suite import IMAGE, MODELS, Arrays, Model, ensure_exported, make_inputs, model_path
 
@@ -22,7 +25,18 @@ def quantize(name: str) -> None:
     model = MODELS[name]
     source = ensure_exported(model.original)
     partial = model_path(name).with_suffix(".part")
-    if model.reads_text:
+    if model.narrowing == "f16":
+        onnx.save(convert_float_to_float16(onnx.load(source), keep_io_types=True), partial)
+    elif model.narrowing != "int8":
+        form = (
+            quantization.QuantFormat.QDQ if "qdq" in model.narrowing else quantization.QuantFormat.QOperator
+        )
+        quantizer = MatMulNBitsQuantizer(
+            onnx.load(source), block_size=32, is_symmetric=True, quant_format=form
+        )
+        quantizer.process()
+        quantizer.model.save_model_to_file(str(partial))
+    elif model.reads_text:
         quantization.quantize_dynamic(source, partial, weight_type=quantization.QuantType.QInt8)
     else:
         # Unsigned activations are the form that ONNX Runtime is fastest with on x86.

@@ -32,8 +32,9 @@ class Model:
     config: Mapping[str, object] = field(default_factory=dict)
     # The side of the one image size that the model takes; None if it takes any.
     fixed_image: int | None = None
-    # For a quantized model: the f32 model that it was made from.
+    # For a model with narrow weights: the f32 model that it was made from, and how.
     original: str = ""
+    narrowing: Literal["int8", "f16", "4bit", "4bit-qdq"] = "int8"
 
     @property
     def reads_text(self) -> bool:
@@ -86,6 +87,10 @@ MODELS |= {
     "minilm-hub-int8": replace(MODELS["minilm-hub"], original="minilm-hub"),
     "bert-int8": replace(MODELS["bert"], original="bert"),
     "resnet50-qdq": replace(MODELS["resnet50"], original="resnet50"),
+    "minilm-f16": replace(MODELS["minilm"], original="minilm", narrowing="f16"),
+    "resnet50-f16": replace(MODELS["resnet50"], original="resnet50", narrowing="f16"),
+    "minilm-4bit": replace(MODELS["minilm"], original="minilm", narrowing="4bit"),
+    "minilm-4bit-qdq": replace(MODELS["minilm"], original="minilm", narrowing="4bit-qdq"),
 }
 
 
@@ -133,10 +138,19 @@ QUANTIZED = (
     Case("resnet50-qdq", "resnet50-qdq", IMAGE),
 )
 
+NARROW_WEIGHTS = (
+    *(
+        Case(f"{model}-{length}", model, (1, length))
+        for model in ("minilm-f16", "minilm-4bit", "minilm-4bit-qdq")
+        for length in (16, 128)
+    ),
+    Case("resnet50-f16", "resnet50-f16", IMAGE),
+)
+
 # So small that it measures the cost of a call, and no kernel.
 OVERHEAD_CASE = "mlp"
 
-CASES = {case.name: case for suite in (*SUITES.values(), QUANTIZED) for case in suite}
+CASES = {case.name: case for suite in (*SUITES.values(), QUANTIZED, NARROW_WEIGHTS) for case in suite}
 
 
 def model_path(name: str) -> Path:
