@@ -2,12 +2,12 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "bundle/records.h"
 #include "bundle/tar.h"
 #include "cache/hash.h"
+#include "runtime/arithmetic.h"
 #include "runtime/fail.h"
 #include "runtime/workers.h"
 

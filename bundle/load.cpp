@@ -8,7 +8,7 @@
 #include "bundle/source.h"
 #include "bundle/tar.h"
 #include "jitney/bundle.h"
-#include "runtime/graph_state.h"
+#include "runtime/fail.h"
 #include "runtime/memory.h"
 
 namespace jitney {

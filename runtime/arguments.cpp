@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/containers.h"
 #include "runtime/fail.h"
 #include "runtime/text.h"
 
@@ -90,6 +91,18 @@ std::vector<std::string> names_of(std::span<const TensorInfo> infos) {
   return names;
 }
 
+std::vector<ArgumentType> argument_types(std::span<const Argument<Tensor>> arguments) {
+  std::vector<ArgumentType> types;
+  for (const auto& [name, tensor] : arguments) types.push_back({name, tensor.type(), tensor.items()});
+  return types;
+}
+
+std::vector<ArgumentType> argument_types(std::span<const Argument<TensorType>> arguments) {
+  std::vector<ArgumentType> types;
+  for (const auto& [name, type] : arguments) types.push_back({name, type});
+  return types;
+}
+
 std::vector<int> match_arguments(const Signature& signature, std::span<const ArgumentType> arguments) {
   std::vector<int> positions(signature.inputs.size(), -1);
   for (size_t position = 0; position < arguments.size(); ++position) {
@@ -115,6 +128,25 @@ std::vector<int> match_arguments(const Signature& signature, std::span<const Arg
     if (positions[input] >= 0) check_type(signature.inputs[input], arguments[positions[input]]);
   }
   return positions;
+}
+
+std::vector<std::optional<TensorType>> flat_types(const Signature& signature,
+                                                  std::span<const ArgumentType> arguments) {
+  std::vector<std::optional<TensorType>> inputs;
+  std::vector<const Tensor*> items;
+  for (const int position : match_arguments(signature, arguments)) {
+    inputs.push_back(position < 0 ? std::nullopt : std::optional(arguments[position].type));
+    if (position < 0) continue;
+    if (arguments[position].items.size() != item_count(*inputs.back())) {
+      fail(ErrorCode::invalid_input,
+           "input \"{}\" is a {}, so a type does not describe it; give an example instead",
+           signature.inputs[inputs.size() - 1].name, to_string(inputs.back()->dtype));
+    }
+    for (const Tensor& item : arguments[position].items) items.push_back(&item);
+  }
+  flatten(items);
+  for (const Tensor* item : items) inputs.emplace_back(item->type());
+  return inputs;
 }
 
 }  // namespace runtime

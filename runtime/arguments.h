@@ -1,12 +1,33 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/plan_source.h"
 
 namespace jitney::runtime {
+
+/// A call's argument, as far as checking it goes.
+struct ArgumentType {
+  std::string_view name;
+  TensorType type;
+  std::span<const Tensor> items = {};
+};
+
+/// The results point into `arguments`.
+std::vector<ArgumentType> argument_types(std::span<const Argument<Tensor>> arguments);
+std::vector<ArgumentType> argument_types(std::span<const Argument<TensorType>> arguments);
+
+/// For each input of the signature, the position of its argument, or -1 for its default. Throws
+/// `invalid_input` for a missing, extra, repeated or misspelt input, or a wrong type or shape.
+std::vector<int> match_arguments(const Signature& signature, std::span<const ArgumentType> arguments);
+
+/// Checks the arguments, and lists them as PlanRequest::inputs does.
+std::vector<std::optional<TensorType>> flat_types(const Signature& signature,
+                                                  std::span<const ArgumentType> arguments);
 
 /// The input that the argument at `position` is for; -1 if there is none. Allocates nothing.
 int input_for(const Signature& signature, std::string_view name, size_t position);

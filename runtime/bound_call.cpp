@@ -3,8 +3,17 @@
 #include "runtime/arguments.h"
 #include "runtime/containers.h"
 #include "runtime/cuda/memory.h"
+#include "runtime/fail.h"
 
 namespace jitney::runtime {
+namespace {
+
+/// The outputs that a caller sees. The plan lists the items of containers behind them.
+size_t count_results(const Plan& plan) {
+  return plan.output_names ? plan.output_names->size() : plan.outputs.size();
+}
+
+}  // namespace
 
 BoundCall::BoundCall(std::shared_ptr<GraphState> state, std::span<const Argument<Tensor>> arguments,
                      const GraphState::Errand& errand)
@@ -22,9 +31,7 @@ BoundCall::BoundCall(std::shared_ptr<GraphState> state, std::span<const Argument
   if (plan_) {
     state_->counters().add(Counter::plan_hits);
   } else {
-    std::vector<ArgumentType> types;
-    for (const auto& [name, tensor] : arguments) types.push_back({name, tensor.type(), tensor.items()});
-    plan_ = state_->plan_for(types, errand_);
+    plan_ = state_->plan_for(argument_types(arguments), errand_);
   }
   workspace_->registers.assign(inputs_, stream());
 }
@@ -89,7 +96,7 @@ void BoundCall::run_into(std::span<const Tensor> outputs, std::span<double> step
 Outputs BoundCall::finish(std::span<double> step_seconds) {
   std::vector<Tensor> outputs;
   outputs.reserve(plan_->outputs.size());
-  const size_t count = plan_->output_names ? plan_->output_names->size() : plan_->outputs.size();
+  const size_t count = count_results(*plan_);
   for (const auto& [dtype, shape] : plan_->outputs) {
     // Strings, and the items of containers, stay on the host.
     if (errand_.limits.device_outputs && dtype < DType::string && outputs.size() < count) {
@@ -107,7 +114,7 @@ Outputs BoundCall::finish(std::span<double> step_seconds) {
 }
 
 void BoundCall::finish_into(std::span<const Tensor> outputs) {
-  const size_t count = plan_->output_names ? plan_->output_names->size() : plan_->outputs.size();
+  const size_t count = count_results(*plan_);
   if (outputs.size() != count) {
     fail(ErrorCode::invalid_input, "the graph has {} outputs, but got tensors for {}", count, outputs.size());
   }

@@ -68,8 +68,7 @@ CpuExtensions CpuExtensions::named_in(std::string_view level) {
         (!is_emulated && std::ranges::count(found->levels, plain) == 0)) {
       fail(ErrorCode::invalid_input,
            "the CPU level \"{}\" has no extension \"{}\": x86-64-v3 has vnni, x86-64-v4 has vnni, bf16 and "
-           "amx, "
-           "and neon has dotprod",
+           "amx, and neon has dotprod",
            plain, name);
     }
     named.*found->flag = true;

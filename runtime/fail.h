@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <new>
 #include <utility>
 
 #include "jitney/error.h"
@@ -19,4 +20,17 @@ inline void ensure(bool holds, const char* invariant) {
   if (!holds) fail(ErrorCode::internal, "internal error: expected that {}", invariant);
 }
 
+namespace runtime {
+
+/// Calls `work`, and gives a failed allocation the code that every binding knows.
+template <class Work>
+auto reporting_out_of_memory(const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::out_of_memory, "out of memory");
+  }
+}
+
+}  // namespace runtime
 }  // namespace jitney

@@ -2,30 +2,11 @@
 
 #include <utility>
 
-#include "runtime/containers.h"
+#include "runtime/fail.h"
 #include "runtime/graph_state.h"
 
 namespace jitney {
 namespace runtime {
-
-std::vector<std::optional<TensorType>> flat_types(const Signature& signature,
-                                                  std::span<const ArgumentType> arguments) {
-  std::vector<std::optional<TensorType>> inputs;
-  std::vector<const Tensor*> items;
-  for (const int position : match_arguments(signature, arguments)) {
-    inputs.push_back(position < 0 ? std::nullopt : std::optional(arguments[position].type));
-    if (position < 0) continue;
-    if (arguments[position].items.size() != item_count(*inputs.back())) {
-      fail(ErrorCode::invalid_input,
-           "input \"{}\" is a {}, so a type does not describe it; give an example instead",
-           signature.inputs[inputs.size() - 1].name, to_string(inputs.back()->dtype));
-    }
-    for (const Tensor& item : arguments[position].items) items.push_back(&item);
-  }
-  flatten(items);
-  for (const Tensor* item : items) inputs.emplace_back(item->type());
-  return inputs;
-}
 
 GraphState::GraphState(std::shared_ptr<const PlanSource> source, Settings settings,
                        std::shared_ptr<Counters> counters)

@@ -1,18 +1,14 @@
 #pragma once
 
 #include <memory>
-#include <new>
 #include <span>
 
+#include "runtime/arguments.h"
 #include "runtime/fail.h"
 #include "runtime/plan_cache.h"
 #include "runtime/workspace.h"
 
 namespace jitney::runtime {
-
-/// Checks the arguments, and lists them as PlanRequest::inputs does.
-std::vector<std::optional<TensorType>> flat_types(const Signature& signature,
-                                                  std::span<const ArgumentType> arguments);
 
 /// What the copies of one Graph share.
 class GraphState {
@@ -44,15 +40,5 @@ class GraphState {
   const Signature& signature_;
   WorkspacePool workspaces_;
 };
-
-/// Calls `work`, and gives a failed allocation the code that every binding knows.
-template <class Work>
-auto reporting_out_of_memory(const Work& work) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    throw Error(ErrorCode::out_of_memory, "out of memory");
-  }
-}
 
 }  // namespace jitney::runtime

@@ -11,7 +11,6 @@
 #include <mutex>
 #include <thread>
 #include <unordered_map>
-#include <utility>
 
 #include "runtime/fork_safety.h"
 

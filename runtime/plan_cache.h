@@ -1,11 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <memory_resource>
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/memo.h"
 #include "runtime/plan_source.h"

@@ -52,15 +52,4 @@ Graph make_graph(std::shared_ptr<const PlanSource> source, Settings settings,
 
 const std::shared_ptr<const PlanSource>& source_of(const Graph& graph);
 
-/// A call's argument, as far as checking it goes.
-struct ArgumentType {
-  std::string_view name;
-  TensorType type;
-  std::span<const Tensor> items = {};
-};
-
-/// For each input of the signature, the position of its argument, or -1 for its default. Throws
-/// `invalid_input` for a missing, extra, repeated or misspelt input, or a wrong type or shape.
-std::vector<int> match_arguments(const Signature& signature, std::span<const ArgumentType> arguments);
-
 }  // namespace jitney::runtime

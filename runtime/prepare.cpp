@@ -9,6 +9,7 @@
 #include "runtime/arguments.h"
 #include "runtime/bound_call.h"
 #include "runtime/branches.h"
+#include "runtime/fail.h"
 #include "runtime/text.h"
 
 namespace jitney {
@@ -192,8 +193,7 @@ std::vector<InputTypes> types_over(const Graph& graph, std::string_view ranges, 
 std::vector<InputTypes> types_around(const Graph& graph, const InputTypes& call, std::string_view ranges,
                                      int64_t limit) {
   const runtime::Signature& signature = graph.state()->signature();
-  std::vector<runtime::ArgumentType> arguments;
-  for (const auto& [name, type] : call.list()) arguments.push_back({name, type});
+  const std::vector<runtime::ArgumentType> arguments = runtime::argument_types(call.list());
   const std::vector<int> positions = runtime::match_arguments(signature, arguments);
   std::vector<InputTypes> calls;
   for (const AxisSizes& sizes : combinations(graph, ranges, limit)) {
@@ -210,11 +210,8 @@ std::vector<InputTypes> types_around(const Graph& graph, const InputTypes& call,
 void prepare_all(const Graph& graph, const std::vector<InputTypes>& calls, const PrepareOptions& options) {
   runtime::reporting_out_of_memory([&, state = graph.state()] {
     const GraphState::Errand errand = errand_for(*state, options);
-    for (const InputTypes& call : calls) {
-      std::vector<runtime::ArgumentType> arguments;
-      for (const auto& [name, type] : call.list()) arguments.push_back({name, type});
-      prepare_branches(*state, state->plan_for(arguments, errand), errand);
-    }
+    for (const InputTypes& call : calls)
+      prepare_branches(*state, state->plan_for(runtime::argument_types(call.list()), errand), errand);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "jitney/profile.h"
 #include "runtime/bound_call.h"
+#include "runtime/fail.h"
 
 namespace jitney {
 namespace {

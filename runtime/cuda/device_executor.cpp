@@ -3,9 +3,9 @@
 #include <bit>
 #include <utility>
 
+#include "jitney/error.h"
 #include "runtime/cuda/device_workspace.h"
 #include "runtime/cuda/memory.h"
-#include "runtime/fail.h"
 #include "runtime/step_runner.h"
 
 namespace jitney::runtime::cuda {
