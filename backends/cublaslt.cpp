@@ -128,13 +128,12 @@ bool append(const PostOp& step, Product& product, Offer& offer) {
   if (step.other == nullptr) return false;
   const Node& other = *step.other;
   const int64_t last = std::ssize(other.shape) - 1;
-  const auto is_whole = [&](int64_t axis) { return other.shape[axis] == 1 || varies_along(other, axis); };
   if (step.op == "mul" && other.uniform.value_or(0) != 0 && offer.name == "matmul") {
     product.scale = static_cast<float>(*other.uniform);
   } else if (step.op == "add" && product.bias == 0 && !other.uniform && varies_only_along(other, last)) {
     product.bias = offer.operands.size();
     offer.operands.push_back({&other, Integers{last}});
-  } else if (step.op == "add" && product.residual == 0 && std::ranges::all_of(all_axes(other), is_whole)) {
+  } else if (step.op == "add" && product.residual == 0 && varies_everywhere(other)) {
     product.residual = offer.operands.size();
     offer.operands.push_back({&other});
   } else {
@@ -159,11 +158,8 @@ class CublasLt final : public Backend {
     if (node.op != "matmul" || node.dtype != f32 || node.inputs[0]->dtype != node.inputs[1]->dtype) return {};
     const Node& left = *node.inputs[0];
     const Node& right = *node.inputs[1];
-    const auto all_but_last = [](const Node& each, int count) {
-      return std::reduce(each.shape.begin(), each.shape.end() - count, int64_t{1}, std::multiplies());
-    };
-    const int64_t batch = all_but_last(right, 2);
-    const int64_t rows = all_but_last(left, 1) / batch;
+    const int64_t batch = size_before_last(right, 2);
+    const int64_t rows = size_before_last(left, 1) / batch;
     if (std::max({batch, rows, left.shape.back(), right.shape.back()}) > INT32_MAX) return {};
     Product product{.device = context.device,
                     .batch = static_cast<int32_t>(batch),

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "jitney/backend.h"
@@ -50,6 +50,17 @@ inline bool varies_along(const Node& node, int64_t axis) {
 inline bool varies_only_along(const Node& node, int64_t axis) {
   return std::ranges::none_of(all_axes(node),
                               [&](int64_t other) { return other != axis && varies_along(node, other); });
+}
+
+/// Whether it has an element of its own at every position, and so is no broadcast.
+inline bool varies_everywhere(const Node& node) {
+  return std::ranges::all_of(all_axes(node),
+                             [&](int64_t axis) { return node.shape[axis] == 1 || varies_along(node, axis); });
+}
+
+/// The product of the sizes of all but the last `count` axes.
+inline int64_t size_before_last(const Node& node, int count) {
+  return std::reduce(node.shape.begin(), node.shape.end() - count, int64_t{1}, std::multiplies());
 }
 
 /// Whether the node is a transposed view of matrices, which is then cheapest to read column by column.

@@ -3,6 +3,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <oneapi/dnnl/dnnl_threadpool.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <exception>
 #include <memory>
@@ -205,9 +206,7 @@ class Call {
 
     // With one matrix for the whole batch, the batch is only more rows.
     Node source{.shape = left.shape};
-    if (right.shape.size() == 2)
-      source.shape = {std::reduce(left.shape.begin(), left.shape.end() - 1, int64_t{1}, std::multiplies()),
-                      left.shape.back()};
+    if (right.shape.size() == 2) source.shape = {size_before_last(left, 1), left.shape.back()};
     axes_ = all_axes(source);
     source_ = dense(source.shape, axes_);
     shape_ = source.shape;
@@ -238,9 +237,7 @@ class Call {
   bool append_binary(std::string_view op, const Node& other) {
     const int64_t channel = anchor_.op == "conv" ? 1 : std::ssize(other.shape) - 1;
     const bool per_channel = varies_only_along(other, channel);
-    const auto is_whole = [&](int64_t axis) { return other.shape[axis] == 1 || varies_along(other, axis); };
-    if ((op != "add" && op != "sub" && op != "mul") ||
-        (!per_channel && !std::ranges::all_of(all_axes(other), is_whole)))
+    if ((op != "add" && op != "sub" && op != "mul") || (!per_channel && !varies_everywhere(other)))
       return false;
 
     const int count = dnnl_post_ops_len(post_ops_.get());
