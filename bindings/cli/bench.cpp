@@ -9,17 +9,11 @@
 
 #include "commands.h"
 #include "files.h"
-#include "inputs.h"
-#include "refuse.h"
 
 namespace jitney::cli {
 namespace {
 
 constexpr int least_calls = 5;
-
-Inputs inputs_for(const Graph& graph, const BenchRequest& request) {
-  return complete_inputs(graph.inputs(), read_inputs(graph.inputs(), request.input_files), request.shapes);
-}
 
 /// A process keeps the kernels that it has seen, so only a new one makes a true first call.
 FirstCall first_call_in_new_process(std::vector<std::string> command_line, const TemporaryFolder& folder) {
@@ -70,7 +64,7 @@ BenchReport bench_model(const BenchRequest& request, const Options& options) {
   BenchReport report;
   const Graph graph = load_model(request, options);
   const Inputs inputs = inputs_for(graph, request);
-  for (const auto& [name, tensor] : inputs.list()) report.inputs.push_back({name, tensor.type()});
+  report.inputs = reports_of(types_of(inputs));
   const auto call = [&] { run(graph, inputs); };
   call();
   report.peak_memory_bytes = peak_memory_bytes();

@@ -35,6 +35,8 @@ struct ModelRequest {
 };
 
 Graph load_model(const ModelRequest& request, const Options& options);
+/// The request's files, and made-up data for the inputs that they leave out.
+Inputs inputs_for(const Graph& graph, const ModelRequest& request);
 
 struct InspectRequest : ModelRequest {
   std::vector<std::string> stages;
@@ -58,6 +60,8 @@ struct TensorReport {
   /// The contents, if they are to be printed.
   std::optional<Tensor> value = {};
 };
+
+std::vector<TensorReport> reports_of(const InputTypes& types);
 
 struct RunRequest : ModelRequest {
   std::string output_folder;

@@ -209,7 +209,7 @@ CompareReport compare_systems(const CompareRequest& request, Options options) {
   if (request.seconds > 0) time_in_turns(entrants, request.seconds);
 
   CompareReport report{.threads = subject.options.threads};
-  for (const auto& [name, tensor] : subject.inputs.list()) report.inputs.push_back({name, tensor.type()});
+  report.inputs = reports_of(types_of(subject.inputs));
   for (Entrant& entrant : entrants) {
     if (entrant.report.standing == Standing::differs) locate(entrant, *reference, request, outputs);
     report.systems.push_back(entrant.report);

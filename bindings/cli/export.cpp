@@ -79,9 +79,8 @@ ExportReport export_models(const ExportRequest& request, Options options) {
       for (InputTypes& varied : types_around(each.graph, call, ranges, request.range_limit))
         each.calls.push_back(std::move(varied));
     }
-    ExportedModel& model = report.graphs.emplace_back(ExportedModel{each.name, std::ssize(each.calls)});
-    for (const auto& [name, type] : each.calls.front().list()) model.first.push_back({name, type});
-    for (const auto& [name, type] : each.calls.back().list()) model.last.push_back({name, type});
+    report.graphs.push_back(
+        {each.name, std::ssize(each.calls), reports_of(each.calls.front()), reports_of(each.calls.back())});
   }
   export_bundle(graphs, request.destination, bundle);
   return report;

@@ -1,6 +1,5 @@
 #include "commands.h"
 #include "files.h"
-#include "inputs.h"
 #include "jitney/passes.h"
 #include "picture.h"
 
@@ -32,8 +31,7 @@ InspectReport inspect_model(const InspectRequest& request, Options options) {
   const bool has_request =
       compiles || !request.stages.empty() || !request.picture.empty() || request.time_passes;
   if (!has_request && request.shapes.empty() && request.input_files.empty()) return report;
-  const Inputs inputs =
-      complete_inputs(graph.inputs(), read_inputs(graph.inputs(), request.input_files), request.shapes);
+  const Inputs inputs = inputs_for(graph, request);
   report.inspection = inspect(graph, types_of(inputs), has_request ? request.stages : inspection_stages());
   report.pass_seconds = timer->seconds();
   if (compiles) prepare_all(graph, {types_of(inputs)});

@@ -15,4 +15,14 @@ Graph load_model(const ModelRequest& request, const Options& options) {
                                      : jitney::bind(graph, read_inputs(graph.inputs(), request.bound_files));
 }
 
+Inputs inputs_for(const Graph& graph, const ModelRequest& request) {
+  return complete_inputs(graph.inputs(), read_inputs(graph.inputs(), request.input_files), request.shapes);
+}
+
+std::vector<TensorReport> reports_of(const InputTypes& types) {
+  std::vector<TensorReport> reports;
+  for (const auto& [name, type] : types.list()) reports.push_back({name, type});
+  return reports;
+}
+
 }  // namespace jitney::cli

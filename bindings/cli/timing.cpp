@@ -4,6 +4,7 @@
 #include <cmath>
 #include <future>
 #include <string>
+#include <vector>
 
 #include "files.h"
 

@@ -1,7 +1,6 @@
 #include "jitney/translate.h"
 
 #include "commands.h"
-#include "inputs.h"
 #include "refuse.h"
 
 namespace jitney::cli {
@@ -13,10 +12,9 @@ TranslateReport translate_model(const TranslateRequest& request, const Options& 
     refuse("the translation would replace {}; give another folder", request.model);
 
   const Graph graph = load_model(request, options);
-  const Inputs inputs =
-      complete_inputs(graph.inputs(), read_inputs(graph.inputs(), request.input_files), request.shapes);
+  const Inputs inputs = inputs_for(graph, request);
   TranslateReport report;
-  for (const auto& [name, tensor] : inputs.list()) report.inputs.push_back({name, tensor.type()});
+  report.inputs = reports_of(types_of(inputs));
   for (const auto& file : translate(graph, types_of(inputs), request.target, folder))
     report.files.push_back(file);
   return report;

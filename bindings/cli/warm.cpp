@@ -1,5 +1,4 @@
 #include "commands.h"
-#include "inputs.h"
 #include "refuse.h"
 
 namespace jitney::cli {
@@ -10,8 +9,7 @@ WarmReport warm_cache(const WarmRequest& request, const Options& options) {
   std::vector<InputTypes> calls;
   if (!request.ranges.empty()) calls = types_over(graph, request.ranges, request.range_limit);
   if (calls.empty() || !request.shapes.empty() || !request.input_files.empty()) {
-    calls.push_back(types_of(
-        complete_inputs(graph.inputs(), read_inputs(graph.inputs(), request.input_files), request.shapes)));
+    calls.push_back(types_of(inputs_for(graph, request)));
   }
   prepare_all(graph, calls);
 
