@@ -2,9 +2,9 @@
 #include "jitney/export.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "calls.h"
+#include "option_text.h"
 
 using namespace jitney;
 using namespace jitney::c;
@@ -35,16 +35,11 @@ namespace {
 std::vector<int64_t> integers_in(const std::vector<std::string>& texts, const char* option) {
   std::vector<int64_t> numbers;
   for (const std::string& text : texts) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), numbers.emplace_back());
-    if (error != std::errc() || end != text.data() + text.size())
-      refuse("the option {} takes integers, but got \"{}\"", option, text);
+    const std::optional number = number_in<int64_t>(text);
+    if (!number) refuse("the option {} takes integers, but got \"{}\"", option, text);
+    numbers.push_back(*number);
   }
   return numbers;
-}
-
-const std::string& only_one(const std::vector<std::string>& texts, const char* option) {
-  if (texts.size() != 1) refuse("the option {} takes one value, but got {}", option, texts.size());
-  return texts[0];
 }
 
 }  // namespace

@@ -8,8 +8,6 @@ using namespace jitney::c;
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 RunOptions run_options_of(const jitney_run_options* given) {
   if (given == nullptr) return {};
   RunOptions options = limits_of(&given->limits);
@@ -44,40 +42,6 @@ jitney_declaration describe(const std::vector<TensorInfo>& infos, size_t index, 
 }
 
 }  // namespace
-
-namespace jitney::c {
-
-RunOptions limits_of(const jitney_limits* limits) {
-  RunOptions options;
-  if (limits && limits->cancellation) options.cancellation = open(limits->cancellation);
-  if (limits && limits->deadline)
-    options.deadline = Clock::time_point(std::chrono::nanoseconds(limits->deadline));
-  return options;
-}
-
-InputTypes input_types(const Graph& graph, std::span<const jitney_input_type> inputs) {
-  const auto name_of = [](const jitney_input_type& input) { return input.name ? input.name : ""; };
-  InputTypes declared;
-  if (std::ranges::count(inputs, JITNEY_UNDECLARED, &jitney_input_type::dtype) > 0) {
-    Arguments<Shape> shapes;
-    for (const jitney_input_type& input : inputs)
-      shapes.add(name_of(input), shape_of(input.shape, input.rank));
-    declared = types_for(graph, shapes);
-  }
-  InputTypes types;
-  for (const jitney_input_type& input : inputs) {
-    const DType dtype = input.dtype == JITNEY_UNDECLARED ? declared.list()[types.list().size()].value.dtype
-                                                         : checked_dtype(input.dtype);
-    types.add(name_of(input), {dtype, shape_of(input.shape, input.rank)});
-  }
-  return types;
-}
-
-std::vector<InputTypes> types_in(const Graph& graph, const char* ranges, int64_t most_plans) {
-  return types_over(graph, text_of(ranges, "ranges"), most_plans == 0 ? default_range_limit : most_plans);
-}
-
-}  // namespace jitney::c
 
 jitney_status jitney_load(const char* path, const jitney_options* options, jitney_graph** graph) {
   return give(graph, [&] { return load(std::filesystem::path(text_of(path, "path")), options_of(options)); });
@@ -137,8 +101,6 @@ jitney_status jitney_cancellation_create(jitney_cancellation** cancellation) {
 jitney_status jitney_cancel(const jitney_cancellation* cancellation) {
   return guarded([&] { open(cancellation).cancel(); });
 }
-
-int64_t jitney_now() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
 
 jitney_status jitney_run(const jitney_graph* graph, const jitney_tensor_list* inputs,
                          const jitney_limits* limits, jitney_tensor_list** outputs) {

@@ -1,6 +1,6 @@
 // Options by name.
-#include <charconv>
 
+#include "option_text.h"
 #include "table.h"
 
 using namespace jitney;
@@ -25,24 +25,20 @@ void assign(Options& options, const Field& field, const Texts& texts) {
   if constexpr (requires { typename Type::value_type::value_type; }) {
     target.assign(texts.begin(), texts.end());
   } else {
-    if (texts.size() != 1) refuse("the option {} takes one value, but got {}", field.name, texts.size());
-    const std::string& text = texts[0];
+    const std::string& text = only_one(texts, field.name);
     if constexpr (std::is_enum_v<Type> || std::is_same_v<Type, bool>) {
       target = static_cast<Type>(choose(text, field.choices, field.name));
     } else if constexpr (std::is_integral_v<Type>) {
-      Type number = 0;
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-      if (error != std::errc() || end != text.data() + text.size()) {
-        refuse("the option {} takes an integer of {} bits, but got \"{}\"", field.name, 8 * sizeof number,
+      const std::optional number = number_in<Type>(text);
+      if (!number) {
+        refuse("the option {} takes an integer of {} bits, but got \"{}\"", field.name, 8 * sizeof(Type),
                text);
       }
-      target = number;
+      target = *number;
     } else if constexpr (std::is_floating_point_v<Type>) {
-      Type number = 0;
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-      if (error != std::errc() || end != text.data() + text.size())
-        refuse("the option {} takes a number, but got \"{}\"", field.name, text);
-      target = number;
+      const std::optional number = number_in<Type>(text);
+      if (!number) refuse("the option {} takes a number, but got \"{}\"", field.name, text);
+      target = *number;
     } else {
       target = text;
     }

@@ -1,0 +1,42 @@
+#include "calls.h"
+
+#include <algorithm>
+#include <chrono>
+
+using Clock = std::chrono::steady_clock;
+
+namespace jitney::c {
+
+RunOptions limits_of(const jitney_limits* limits) {
+  RunOptions options;
+  if (limits && limits->cancellation) options.cancellation = open(limits->cancellation);
+  if (limits && limits->deadline)
+    options.deadline = Clock::time_point(std::chrono::nanoseconds(limits->deadline));
+  return options;
+}
+
+InputTypes input_types(const Graph& graph, std::span<const jitney_input_type> inputs) {
+  const auto name_of = [](const jitney_input_type& input) { return input.name ? input.name : ""; };
+  InputTypes declared;
+  if (std::ranges::count(inputs, JITNEY_UNDECLARED, &jitney_input_type::dtype) > 0) {
+    Arguments<Shape> shapes;
+    for (const jitney_input_type& input : inputs)
+      shapes.add(name_of(input), shape_of(input.shape, input.rank));
+    declared = types_for(graph, shapes);
+  }
+  InputTypes types;
+  for (const jitney_input_type& input : inputs) {
+    const DType dtype = input.dtype == JITNEY_UNDECLARED ? declared.list()[types.list().size()].value.dtype
+                                                         : checked_dtype(input.dtype);
+    types.add(name_of(input), {dtype, shape_of(input.shape, input.rank)});
+  }
+  return types;
+}
+
+std::vector<InputTypes> types_in(const Graph& graph, const char* ranges, int64_t most_plans) {
+  return types_over(graph, text_of(ranges, "ranges"), most_plans == 0 ? default_range_limit : most_plans);
+}
+
+}  // namespace jitney::c
+
+int64_t jitney_now() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
