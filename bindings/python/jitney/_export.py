@@ -10,7 +10,7 @@ from ._calls import Call, types_of
 from ._errors import InvalidInputError
 from ._graph import Graph
 from ._options import Path, texts_of
-from ._run import Cancellation, _limits
+from ._run import Cancellation, limits_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,7 @@ def export(
     for option, value in options.items():
         if value is not None:
             bundle.set(option, texts_of(value))
-    bundle.write(os.fsencode(destination), *_limits(cancellation, timeout))
+    bundle.write(os.fsencode(destination), *limits_of(cancellation, timeout))
 
 
 def _add(bundle: _core.Export, exported: ExportedGraph) -> None:

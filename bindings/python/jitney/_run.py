@@ -1,4 +1,4 @@
-"""Running, preparing and profiling graphs."""
+"""Running, preparing and profiling graphs, and showing them after the passes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Cancellation:
         self._handle.cancel()
 
 
-def _limits(
+def limits_of(
     cancellation: Cancellation | None, timeout: float | None
 ) -> tuple[_core.Cancellation | None, int | None]:
     if timeout is not None and math.isnan(timeout):
@@ -55,7 +55,7 @@ def run(
     if not isinstance(stream, int) or not 0 <= stream < 1 << 64:
         raise InvalidInputError(f"stream must be the handle of a CUDA stream, as an int, but is {stream!r}")
     names, tensors = arguments_of(graph, inputs, stream)
-    stop, nanoseconds = _limits(cancellation, timeout)
+    stop, nanoseconds = limits_of(cancellation, timeout)
     if out is None:
         output_names, outputs = graph._handle.run(
             names, tensors, stop, nanoseconds, stream, bool(device_outputs)
@@ -86,7 +86,7 @@ def prepare(
     cancellation: Cancellation | None = None,
 ) -> None:
     """Builds and pins the plans for inputs like these, on at most `threads` threads; 0 means the graph's."""
-    graph._handle.prepare(*arguments_of(graph, examples), threads, *_limits(cancellation, timeout))
+    graph._handle.prepare(*arguments_of(graph, examples), threads, *limits_of(cancellation, timeout))
 
 
 def prepare_shapes(
@@ -100,8 +100,26 @@ def prepare_shapes(
     """The same for shapes, with the element types that the model declares."""
     names, sizes = split_names(shapes)
     graph._handle.prepare_shapes(
-        names, [list(shape) for shape in sizes], threads, *_limits(cancellation, timeout)
+        names, [list(shape) for shape in sizes], threads, *limits_of(cancellation, timeout)
     )
+
+
+def prepare_ranges(
+    graph: Graph,
+    ranges: str,
+    *,
+    most_plans: int = 0,
+    threads: int = 0,
+    timeout: float | None = None,
+    cancellation: Cancellation | None = None,
+) -> None:
+    """The same for the sizes of named axes, as in "batch=1..8, seq=16..512:16". `most_plans=0` means 4096."""
+    graph._handle.prepare_ranges(ranges, most_plans, threads, *limits_of(cancellation, timeout))
+
+
+def profile(graph: Graph, inputs: object = (), *, runs: int = 10) -> list[dict[str, Any]]:
+    """Times each step. A row has its target, kernel, sources, seconds, flops and bytes."""
+    return graph._handle.profile(*arguments_of(graph, inputs), runs)
 
 
 def optimize(graph: Graph, shapes: object = ()) -> str:
@@ -117,21 +135,3 @@ def optimize(graph: Graph, shapes: object = ()) -> str:
     ]
     arguments = dict(zip(names, examples, strict=True)) if names else examples
     return str(_core.optimize(graph._handle, *arguments_of(graph, arguments))[0]["ir"])
-
-
-def prepare_ranges(
-    graph: Graph,
-    ranges: str,
-    *,
-    most_plans: int = 0,
-    threads: int = 0,
-    timeout: float | None = None,
-    cancellation: Cancellation | None = None,
-) -> None:
-    """The same for the sizes of named axes, as in "batch=1..8, seq=16..512:16". `most_plans=0` means 4096."""
-    graph._handle.prepare_ranges(ranges, most_plans, threads, *_limits(cancellation, timeout))
-
-
-def profile(graph: Graph, inputs: object = (), *, runs: int = 10) -> list[dict[str, Any]]:
-    """Times each step. A row has its target, kernel, sources, seconds, flops and bytes."""
-    return graph._handle.profile(*arguments_of(graph, inputs), runs)
