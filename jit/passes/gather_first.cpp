@@ -1,3 +1,4 @@
+#include "jit/passes/operands.h"
 #include "jit/passes/passes.h"
 
 namespace jitney::jit {
@@ -6,6 +7,13 @@ namespace {
 // A gather that picks more than this share would not pay for being done once for each operand.
 constexpr int64_t least_saving = 4;
 constexpr int deepest_expression = 16;
+
+bool gathers_from_a_map(const Ir& ir) {
+  for (NodeId id = 0; id < ir.size(); ++id) {
+    if (ir[id].is<prim::Gather>() && ir[ir.base_of(ir[id].inputs[0])].is<prim::Map>()) return true;
+  }
+  return false;
+}
 
 class Mover {
  public:
@@ -25,7 +33,7 @@ class Mover {
     }
     const Node& map = ir_[ir_.base_of(data)];
     std::vector<NodeId> inputs = map.inputs;
-    for (NodeId& input : inputs) input = gather(picking, viewed_like(data, input), input, depth + 1);
+    for (NodeId& input : inputs) input = gather(picking, with_base(ir_, data, input), input, depth + 1);
     return ir_.intern(map.primitive, {map.dtype(), picking.shape()}, std::move(inputs));
   }
 
@@ -40,13 +48,6 @@ class Mover {
     return false;
   }
 
-  NodeId viewed_like(NodeId model, NodeId base) {
-    const Node& node = ir_[model];
-    const auto* view = node.as<prim::View>();
-    return view ? ir_.view(viewed_like(node.inputs[0], base), node.shape(), view->strides, view->offset)
-                : base;
-  }
-
   Ir& ir_;
   std::vector<int32_t> uses_;
 };
@@ -54,10 +55,8 @@ class Mover {
 }  // namespace
 
 void gather_first(Ir& ir, const runtime::Settings&) {
+  if (!gathers_from_a_map(ir)) return;  // as in most graphs, whose planning should not pay for a rewrite
   Mover mover(ir);
-  NodeId first = 0;
-  while (first < ir.size() && !mover.pays(first)) ++first;
-  if (first == ir.size()) return;  // as in most graphs, whose planning should not pay for a rewrite
   rewrite(ir, [&](NodeId id, NodeId) {
     return mover.pays(id) ? mover.gather(ir[id], ir[id].inputs[0], ir[id].inputs[0]) : id;
   });
