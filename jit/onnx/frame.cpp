@@ -2,6 +2,7 @@
 
 #include "jit/onnx/call.h"
 #include "jit/ops/containers.h"
+#include "jit/ops/quantize.h"
 
 namespace jitney::onnx {
 
@@ -100,14 +101,12 @@ Values Frame::walk(const Body& body, std::span<const std::optional<Value>> input
 Value Frame::value(Slot slot) {
   Entry& entry = entries_[slot];
   if (entry.node >= 0) return trace.value(entry.node);
-  const Constant* constant = model_.constants[slot].get();
-  if (entry.integers && !(constant && constant->integers && entry.integers == &*constant->integers)) {
-    const Shape& values = entry.integers->values;
-    entry.node = trace.ir().constant(
-        Tensor::of(values, entry.integers->is_scalar ? Shape{} : Shape{std::ssize(values)}));
-  } else if (constant) {
+  if (const Constant* constant = model_.constants[slot].get()) {
     const Value stored = jit::constant(constant->weight);
     entry.node = trace.id(constant->packed ? jit::unpack_bits(stored, *constant->packed) : stored);
+  } else if (entry.integers) {
+    const auto& [values, is_scalar] = *entry.integers;
+    entry.node = trace.ir().constant(Tensor::of(values, is_scalar ? Shape{} : Shape{std::ssize(values)}));
   } else {
     entry.node = trace.id(jit::make_none());  // an optional input that the call left out
   }

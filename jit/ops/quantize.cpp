@@ -84,4 +84,9 @@ Value split_bytes(Value bytes, int64_t bits) {
   return value_of(split_bytes(current_ir(), id_of(bytes), bits));
 }
 
+Value unpack_bits(Value bytes, const TensorType& type) {
+  const Value codes = split_bytes(bytes, bit_width(type.dtype));
+  return bitcast(reshape(slice(codes, 0, 0, type.shape.elements()), type.shape), type.dtype);
+}
+
 }  // namespace jitney::jit

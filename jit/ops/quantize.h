@@ -39,4 +39,7 @@ NodeId decode_blocks(Ir& ir, NodeId bytes, int64_t bits, NodeId scales, NodeId z
 /// Each byte becomes `8 / bits` of them along the last axis, lowest bits first.
 Value split_bytes(Value bytes, int64_t bits);
 
+/// The elements that a vector of bytes holds several to each byte, lowest bits first.
+Value unpack_bits(Value bytes, const TensorType& type);
+
 }  // namespace jitney::jit

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "jit/ops/quantize.h"
-
 namespace jitney::jit {
 namespace {
 
@@ -119,11 +117,6 @@ Value apply(std::string_view op, ScalarOp scalar_op, Value x) {
 Value host_call(runtime::HostCall call, const std::vector<Value>& inputs, const TensorType& result) {
   ensure(inputs.size() <= most_host_inputs, "a host call's buffers fit a step");
   return value_of(current_ir().host(std::move(call), Trace::current().ids(inputs), result));
-}
-
-Value unpack_bits(Value bytes, const TensorType& type) {
-  const Value codes = split_bytes(bytes, bit_width(type.dtype));
-  return bitcast(reshape(slice(codes, 0, 0, type.shape.elements()), type.shape), type.dtype);
 }
 
 Value along_axis(Value vector, size_t axis, size_t rank) {

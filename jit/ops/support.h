@@ -66,8 +66,6 @@ inline Value constant(Tensor data) { return value_of(current_ir().constant(std::
 inline Value constant(std::shared_ptr<Weight> weight) {
   return value_of(current_ir().constant(std::move(weight)));
 }
-/// The elements that a vector of bytes holds several to each byte, lowest bits first.
-Value unpack_bits(Value bytes, const TensorType& type);
 
 /// Casts f16 and bf16 to f32, so that a composite rounds once.
 inline Value widen(Value x) { return is_half(x.dtype()) ? cast(x, f32) : x; }
