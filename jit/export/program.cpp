@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <deque>
-#include <set>
+#include <map>
 #include <unordered_set>
 
 #include "bundle/format.h"
@@ -150,13 +150,12 @@ class ProgramPlanner {
   /// Exits are numbered as they are met, and explored in that order.
   int64_t number_exit(const Traced& traced) {
     const runtime::Exit& exit = *traced.exit;
-    const std::string_view node = static_cast<const Checkpoint*>(exit.checkpoint.get())->ir.source;
+    const std::string_view node = checkpoint_of(exit).ir.source;
     const std::string reader = node.empty() ? "the traced function" : fmt::format("the node \"{}\"", node);
     if (!runtime::reads_condition(exit)) {
       fail(ErrorCode::unsupported,
            "{} needs the contents of a value, {}, to know its shapes, and a bundle can hold only the two "
-           "ways of a "
-           "condition; if the value is an input, bind it first",
+           "ways of a condition; if the value is an input, bind it first",
            reader, to_string(exit.read));
     }
     const auto [entry, is_new] = exit_numbers_.try_emplace(exit.id, std::ssize(exit_numbers_) + 1);

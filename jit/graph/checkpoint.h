@@ -32,6 +32,11 @@ struct Checkpoint {
   std::vector<Bookmark> bookmarks;
 };
 
+/// The one that `end_segment` left in the exit.
+inline const Checkpoint& checkpoint_of(const runtime::Exit& exit) {
+  return *static_cast<const Checkpoint*>(exit.checkpoint.get());
+}
+
 /// Ends a segment: what the bookmarks and the reading of `wanted` need become its outputs.
 runtime::Exit end_segment(Ir& ir, std::vector<Bookmark> bookmarks, NodeId wanted);
 

@@ -138,7 +138,7 @@ NodeId Trace::recalled(std::span<const NodeId> entry, const TensorType& type) co
 }
 
 void Trace::resume(const runtime::Exit& exit, const void* contents) {
-  const auto& checkpoint = *static_cast<const Checkpoint*>(exit.checkpoint.get());
+  const Checkpoint& checkpoint = checkpoint_of(exit);
   for (NodeId id = 0; id < checkpoint.ir.size(); ++id) {
     const Node& node = checkpoint.ir[id];
     ir_.source = node.source;

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -76,7 +75,7 @@ class NewFiles {
 /// A translation is one run of statements from tensors to tensors.
 void expect_straight(const Traced& traced, std::string_view target) {
   if (traced.exit) {
-    const std::string_view node = static_cast<const Checkpoint*>(traced.exit->checkpoint.get())->ir.source;
+    const std::string_view node = checkpoint_of(*traced.exit).ir.source;
     fail(ErrorCode::unsupported,
          "cannot translate to {}: a branch, a loop or a shape depends on data{}; bind the inputs that decide "
          "it",
