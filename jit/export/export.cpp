@@ -1,6 +1,8 @@
 #include "jitney/export.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <system_error>
 
 #include "bundle/files.h"

@@ -1,5 +1,7 @@
 #include "jit/export/kernel_set.h"
 
+#include <fmt/format.h>
+
 #include "bundle/format.h"
 #include "cache/hash.h"
 #include "jit/llvm/compiler.h"
@@ -9,7 +11,6 @@
 #include "kernels/cpu/generate.h"
 #include "kernels/cuda/generate.h"
 #include "runtime/executor.h"
-#include "runtime/fail.h"
 #include "runtime/float_mode.h"
 #include "runtime/workers.h"
 

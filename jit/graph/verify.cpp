@@ -1,5 +1,6 @@
 // Checks an Ir against the contracts in node.h.
 #include <algorithm>
+#include <utility>
 
 #include "jit/graph/element_types.h"
 #include "jit/graph/ir.h"

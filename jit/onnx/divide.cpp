@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "jit/onnx/call.h"
 #include "jit/onnx/excerpt.h"

@@ -1,5 +1,7 @@
 #include "jitney/load.h"
 
+#include <unordered_set>
+
 #include "bundle/load.h"
 #include "jit/onnx/node_range.h"
 #include "jit/onnx/resolve.h"

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <atomic>
 
-#include "jit/onnx/call.h"
 #include "jit/onnx/custom_operators.h"
 #include "jit/onnx/divide.h"
+#include "jit/onnx/frame.h"
 #include "jit/onnx/growing_axes.h"
 #include "jit/onnx/node_range.h"
+#include "jit/onnx/node_view.h"
 #include "runtime/text.h"
 
 namespace jitney::onnx {

@@ -1,5 +1,6 @@
 // Ops that put values side by side or surround them.
 #include <algorithm>
+#include <utility>
 
 #include "jit/ops/support.h"
 

@@ -1,7 +1,5 @@
 #include "jit/ops/selection.h"
 
-#include <cmath>
-
 #include "jit/ops/support.h"
 #include "runtime/host/sort.h"
 

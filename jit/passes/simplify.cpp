@@ -30,7 +30,7 @@ NodeId expand_power(Ir& ir, NodeId id) {
   return id;
 }
 
-/// x / c becomes x * (1 / c). That can differ in the last place, which must not matter unless `exact_only`.
+/// x / c becomes x * (1 / c). Unless `exact_only`, the result may differ in the last place.
 NodeId multiply_by_constant(Ir& ir, NodeId id, bool exact_only) {
   const Node& node = ir[id];
   const auto divisor = node.is_map(ScalarOp::div) ? ir.uniform_float(node.inputs[1]) : std::nullopt;
@@ -43,7 +43,7 @@ NodeId multiply_by_constant(Ir& ir, NodeId id, bool exact_only) {
   return ir.map(ScalarOp::mul, {node.inputs[0], ir.full(node.shape(), node.dtype(), 1 / *divisor)});
 }
 
-/// The reduction with `op` that `id` is a view of, if it reduces a reshape or transpose of `x`.
+/// Whether `id` is a view of a reduction with `op`, over a reshape or transpose of `x`.
 bool is_reduction_of(const Ir& ir, NodeId id, ScalarOp op, NodeId x) {
   const Node& node = ir[ir.base_of(id)];
   return node.is<prim::Reduce>() && node.as<prim::Reduce>()->op == op &&

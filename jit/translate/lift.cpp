@@ -1,11 +1,12 @@
 // Turns primitives into statements.
-#include <algorithm>
+#include <fmt/format.h>
+
 #include <cmath>
+#include <unordered_map>
 
 #include "jit/graph/element_types.h"
 #include "jit/ops/support.h"
 #include "jit/translate/stages.h"
-#include "runtime/fail.h"
 
 namespace jitney::jit::translation {
 namespace {

@@ -30,9 +30,9 @@
 // smallest, largest     x; gives the first positions in the stable order of its last axis
 // matmul                a, b
 // linear                x, weight, perhaps bias
-// conv, depthwise_conv  x, weight, perhaps bias; `window`, `strides`, `dilations`, `before`, `after`,
-// `groups` max_pool              x; `window`, `strides`, and a padding of `before` on both sides average_pool
-// x; `window`, `strides`
+// conv, depthwise_conv  as linear; `window`, `strides`, `dilations`, `before`, `after`, `groups`
+// max_pool              x; `window`, `strides`, and a padding of `before` on both sides
+// average_pool          x; `window`, `strides`
 namespace jitney::jit::translation {
 
 /// A statement's position in its program.

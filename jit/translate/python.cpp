@@ -13,9 +13,8 @@ namespace {
 /// Python's keywords, and the names that the generated functions use.
 constexpr std::string_view reserved_words =
     "False None True and as assert async await break class continue def del elif else except finally for "
-    "from "
-    "global if import in is lambda nonlocal not or pass raise return try while with "
-    "Activation Binary F INPUTS Reduce Unary check_inputs layer_norm math net np self tf torch trt weights";
+    "from global if import in is lambda nonlocal not or pass raise return try while with Activation Binary "
+    "F INPUTS Reduce Unary check_inputs layer_norm math net np self tf torch trt weights";
 
 /// Longer expressions get a line of their own.
 constexpr size_t longest_nested = 80;

@@ -266,8 +266,7 @@ constexpr Operator rows[] = {
      {1, 4},
      lower_resize,
      "antialias:i axes:I coordinate_transformation_mode:s cubic_coeff_a:f exclude_outside:i "
-     "extrapolation_value:f "
-     "keep_aspect_ratio_policy:s mode:s nearest_mode:s"},
+     "extrapolation_value:f keep_aspect_ratio_policy:s mode:s nearest_mode:s"},
 };
 
 }  // namespace

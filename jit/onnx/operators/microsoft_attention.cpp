@@ -1,6 +1,5 @@
 // The attention operators of ONNX Runtime's transformer optimizer and model builder.
 #include <algorithm>
-#include <cmath>
 
 #include "jit/onnx/attributes.h"
 #include "jit/onnx/quantization.h"
@@ -360,10 +359,8 @@ constexpr Operator rows[] = {
      {7, 17},
      lower_group_query_attention,
      "causal:i do_rotary:i k_quant_type:s kv_cache_bit_width:i kv_num_heads:i! local_window_size:i "
-     "num_heads:i! "
-     "qk_norm_epsilon:f qk_output:i rotary_interleaved:i scale:f sliding_window_cache:i smooth_softmax:i "
-     "softcap:f "
-     "v_quant_type:s"},
+     "num_heads:i! qk_norm_epsilon:f qk_output:i rotary_interleaved:i scale:f sliding_window_cache:i "
+     "smooth_softmax:i softcap:f v_quant_type:s"},
     {"com.microsoft.RotaryEmbedding",
      {4},
      lower_rotary_embedding,

@@ -186,8 +186,8 @@ constexpr Operator rows[] = {
      {1},
      lower_mapping,
      "classes_strings:S default_float:f default_int64:i default_string:s default_tensor:t keys_floats:F "
-     "keys_int64s:I "
-     "keys_strings:S keys_tensor:t values_floats:F values_int64s:I values_strings:S values_tensor:t",
+     "keys_int64s:I keys_strings:S keys_tensor:t values_floats:F values_int64s:I values_strings:S "
+     "values_tensor:t",
      prepare_label_encoder},
     {"ai.onnx.ml.OneHotEncoder",
      {1},

@@ -245,8 +245,7 @@ constexpr Operator rows[] = {
      {1},
      lower_svm_classifier,
      "classlabels_ints:I classlabels_strings:S coefficients:F! kernel_params:F kernel_type:s "
-     "post_transform:s prob_a:F "
-     "prob_b:F rho:F! support_vectors:F vectors_per_class:I",
+     "post_transform:s prob_a:F prob_b:F rho:F! support_vectors:F vectors_per_class:I",
      prepare_svm_classifier},
     {"ai.onnx.ml.SVMRegressor",
      {1},

@@ -257,18 +257,16 @@ void lower_classifier(Call& call) {
 #define JITNEY_TREES_BY_ID                                                                          \
   "base_values:F base_values_as_tensor:t nodes_falsenodeids:I nodes_featureids:I nodes_hitrates:F " \
   "nodes_hitrates_as_tensor:t nodes_missing_value_tracks_true:I nodes_modes:S nodes_nodeids:I "     \
-  "nodes_treeids:I "                                                                                \
-  "nodes_truenodeids:I nodes_values:F nodes_values_as_tensor:t post_transform:s "
+  "nodes_treeids:I nodes_truenodeids:I nodes_values:F nodes_values_as_tensor:t post_transform:s "
 
 constexpr Operator rows[] = {
     {"ai.onnx.ml.TreeEnsemble",
      {1},
      lower_ensemble,
      "aggregate_function:i leaf_targetids:I! leaf_weights:t! membership_values:t n_targets:i "
-     "nodes_falseleafs:I! "
-     "nodes_falsenodeids:I! nodes_featureids:I! nodes_hitrates:t nodes_missing_value_tracks_true:I "
-     "nodes_modes:t! "
-     "nodes_splits:t! nodes_trueleafs:I! nodes_truenodeids:I! post_transform:i tree_roots:I!",
+     "nodes_falseleafs:I! nodes_falsenodeids:I! nodes_featureids:I! nodes_hitrates:t "
+     "nodes_missing_value_tracks_true:I nodes_modes:t! nodes_splits:t! nodes_trueleafs:I! "
+     "nodes_truenodeids:I! post_transform:i tree_roots:I!",
      prepare_ensemble},
     {"ai.onnx.ml.TreeEnsembleClassifier",
      {1},

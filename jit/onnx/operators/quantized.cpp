@@ -1,7 +1,6 @@
 // The standard's operators on quantized numbers.
 #include "jit/onnx/attributes.h"
 #include "jit/onnx/quantization.h"
-#include "jit/ops/narrow.h"
 
 namespace jitney::onnx {
 namespace {

@@ -2,7 +2,6 @@
 #include "jit/ops/selection.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "jit/onnx/call.h"
 #include "runtime/host/suppression.h"

@@ -142,8 +142,7 @@ constexpr Operator rows[] = {
      {1},
      lower_vectorizer,
      "max_gram_length:i! max_skip_count:i! min_gram_length:i! mode:s! ngram_counts:I! ngram_indexes:I! "
-     "pool_int64s:I "
-     "pool_strings:S weights:F",
+     "pool_int64s:I pool_strings:S weights:F",
      prepare_vectorizer},
 };
 
