@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 add_library(jitney_bench_script STATIC script.cpp)
-target_link_libraries(jitney_bench_script PUBLIC jitney_tools nlohmann_json::nlohmann_json)
+target_link_libraries(jitney_bench_script PUBLIC jitney_tools jitney::jitney nlohmann_json::nlohmann_json)
 
 add_executable(jitney_bench_worker twins.cpp worker.cpp)
 target_link_libraries(jitney_bench_worker PRIVATE jitney_bench_script)
@@ -11,10 +11,10 @@ add_executable(jitney_bench_streams confinement.cpp streams.cpp)
 target_link_libraries(jitney_bench_streams PRIVATE jitney_bench_script)
 
 add_executable(jitney_bench_micro micro.cpp)
-target_link_libraries(jitney_bench_micro PRIVATE jitney_tools benchmark::benchmark)
+target_link_libraries(jitney_bench_micro PRIVATE jitney_tools jitney::jitney benchmark::benchmark)
 
 add_executable(jitney_bench_calls binding_calls.cpp)
-target_link_libraries(jitney_bench_calls PRIVATE jitney_tools)
+target_link_libraries(jitney_bench_calls PRIVATE jitney_tools jitney::jitney)
 if(JITNEY_BUILD_JAVA)
   include(UseJava)
   set(CMAKE_JAVA_COMPILE_FLAGS ${JITNEY_JAVA_FLAGS})

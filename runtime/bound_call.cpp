@@ -23,6 +23,7 @@ BoundCall::BoundCall(std::shared_ptr<GraphState> state, std::span<const Argument
       key_(inputs_.size(), &memory_),
       workspace_(state_->workspaces()) {
   if (is_call()) state_->counters().add(Counter::calls);
+  workspace_->strings.max_memory = workspace_->registers.max_memory = state_->settings().max_memory;
   // Only valid types have a plan, so a hit needs no more checks. The slow path words every refusal.
   if (place(arguments) && is_call()) {
     for (const Tensor* input : inputs_) key_.add(input ? &input->type() : nullptr);
@@ -62,6 +63,10 @@ void BoundCall::run_segment(std::span<void* const> outputs, std::span<const int>
 
 void BoundCall::advance(std::span<double> step_seconds) {
   check_limits(errand_.limits);
+  // A loop asks once more than it goes round.
+  if (const int64_t most = state_->settings().max_loop_trips; most > 0 && decisions_++ > most)
+    fail(ErrorCode::unsupported, "the call's loops and branches make more trips than max_loop_trips = {}",
+         most);
   const std::span<void* const> outputs = workspace_->registers.make_outputs(*plan_, device());
   run_segment(outputs, workspace_->registers.output_devices(), step_seconds);
   const Exit& exit = *plan_->exit;

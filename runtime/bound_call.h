@@ -48,6 +48,7 @@ class BoundCall {
   PlanKey key_;
   std::shared_ptr<const Plan> plan_;
   WorkspacePool::Lease workspace_;
+  int64_t decisions_ = 0;
 };
 
 }  // namespace jitney::runtime

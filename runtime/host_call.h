@@ -22,17 +22,19 @@ inline std::string_view text_of(StringHandle handle) { return handle ? std::stri
 /// Keeps the strings that a call makes until it ends. Any of the call's threads may add to it.
 class StringStore {
  public:
-  StringHandle add(std::string text) {
-    const std::scoped_lock lock(mutex_);
-    return &strings_.emplace_back(std::move(text));
-  }
+  /// Throws if the strings outgrow `max_memory`.
+  StringHandle add(std::string text);
   void clear() {
     if (!strings_.empty()) strings_.clear();
+    bytes_ = 0;
   }
+
+  int64_t max_memory = INT64_MAX;
 
  private:
   std::mutex mutex_;
   std::deque<std::string> strings_;
+  int64_t bytes_ = 0;
 };
 
 /// Tasks [begin, end) of a host call. All buffers are dense and row-major; an empty one may be null.

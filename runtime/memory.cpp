@@ -57,10 +57,15 @@ class PageHeap {
     return start;
   }
 
-  void give_back(std::byte* start, int64_t bytes) {
+  void give_back(std::byte* start, int64_t bytes) noexcept {
     const std::lock_guard lock(mutex_);
+    Blocks::iterator block;
+    try {
+      block = free_.emplace(start, bytes).first;
+    } catch (const std::bad_alloc&) {
+      return discard_pages(start, bytes);  // only its addresses are lost
+    }
     free_bytes_ += bytes;
-    auto block = free_.emplace(start, bytes).first;
     if (block != free_.begin() && absorb_next(std::prev(block))) block = std::prev(free_.upper_bound(start));
     absorb_next(block);
     if (free_bytes_ > most_kept_bytes) unmap_free_pages();
@@ -98,21 +103,25 @@ class PageHeap {
     return true;
   }
 
-  void unmap_free_pages() {
-    Blocks rest;
-    for (const auto& [start, size] : free_) {
+  void unmap_free_pages() noexcept {
+    for (auto block = free_.begin(); block != free_.end();) {
+      const auto [start, size] = *block;
       const int64_t head = std::min(size, gap_to_huge_page(start));
       const int64_t whole = (size - head) / huge_page * huge_page;
       if (whole == 0) {
-        rest.emplace(start, size);
+        ++block;
         continue;
+      }
+      try {
+        if (head + whole < size) free_.emplace(start + head + whole, size - head - whole);
+      } catch (const std::bad_alloc&) {
+        return;
       }
       munmap(start + head, whole);
       free_bytes_ -= whole;
-      if (head > 0) rest.emplace(start, head);
-      if (head + whole < size) rest.emplace(start + head + whole, size - head - whole);
+      block->second = head;
+      block = head > 0 ? std::next(block) : free_.erase(block);
     }
-    free_ = std::move(rest);
   }
 
   std::mutex mutex_;
@@ -134,6 +143,12 @@ std::shared_ptr<void> allocate(int64_t bytes) {
     }
   }
   fail(ErrorCode::out_of_memory, "could not allocate {} bytes", bytes);
+}
+
+void expect_spare_memory(int64_t bytes) {
+  void* probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (probe == MAP_FAILED) fail(ErrorCode::out_of_memory, "the compiler needs {} bytes to spare", bytes);
+  munmap(probe, bytes);
 }
 
 void discard_pages(void* start, int64_t bytes) {

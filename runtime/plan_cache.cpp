@@ -8,6 +8,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/executor.h"
 #include "runtime/fail.h"
+#include "runtime/memory_limit.h"
 
 namespace jitney::runtime {
 namespace {
@@ -22,7 +23,8 @@ auto sharing_key(std::string identity, const Settings& settings) {
   return std::tuple(std::move(identity), std::move(pins), std::move(backends), settings.threads,
                     settings.cpu_level, to_string(settings.target_list), settings.cuda_architecture,
                     settings.device, settings.emit_dir.string(), settings.precision, settings.specialize,
-                    settings.disabled_passes, settings.max_plans, settings.cache_dir.string());
+                    settings.disabled_passes, settings.max_plans, settings.max_memory,
+                    settings.cache_dir.string());
 }
 
 struct Registry {
@@ -146,6 +148,7 @@ std::shared_ptr<const Plan> PlanCache::build(const PlanRequest& request, Purpose
   }
   std::shared_ptr<const Plan> plan = source_->build(request);
   ensure(plan != nullptr, "a source of plans builds one or throws");
+  check_memory(*plan, request.settings.max_memory);
   request.counters.add(Counter::plans_built);
   count_steps(*plan, request.counters);
   return plan;

@@ -77,6 +77,8 @@ std::vector<AxisRange> parse_ranges(const Graph& graph, std::string_view text) {
 using AxisSizes = std::map<std::string, int64_t>;
 
 std::vector<AxisSizes> combinations(const Graph& graph, std::string_view ranges, int64_t limit) {
+  // Each set of shapes becomes a plan, so no more than this could be used.
+  limit = std::min<int64_t>(limit, 1 << 20);
   const std::vector<AxisRange> axes = parse_ranges(graph, ranges);
   int64_t count = 1;
   for (const AxisRange& axis : axes) {

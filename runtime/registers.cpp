@@ -6,6 +6,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/memory.h"
+#include "runtime/memory_limit.h"
 
 namespace jitney::runtime {
 
@@ -45,6 +46,20 @@ void CountedMemory::reserve(int64_t bytes) {
   resize(bytes);
 }
 
+void Registers::make_room(const Block& growing, int64_t bytes) {
+  int64_t in_use = bytes;
+  int64_t idle = 0;
+  for (const std::unique_ptr<Block>& block : blocks_) {
+    if (block.get() != &growing && block->memory.device() == on_host)
+      (block->users > 0 ? in_use : idle) += block->memory.bytes();
+  }
+  check_memory("what the call's loops and branches hand on", in_use, max_memory);
+  if (in_use + idle <= max_memory) return;
+  std::erase_if(blocks_, [&](const std::unique_ptr<Block>& block) {
+    return block->users == 0 && block.get() != &growing;
+  });
+}
+
 Registers::Register Registers::take(int64_t bytes, int device) {
   // The smallest free block that fits, or else the largest, which then grows.
   const auto misfit = [&](const Block* block) {
@@ -57,7 +72,9 @@ Registers::Register Registers::take(int64_t bytes, int device) {
     if (best == nullptr || misfit(block.get()) < misfit(best)) best = block.get();
   }
   if (best == nullptr) best = blocks_.emplace_back(std::make_unique<Block>(counters_, device)).get();
-  best->memory.reserve(round_up(std::max<int64_t>(bytes, 1), cache_line));
+  const int64_t capacity = round_up(std::max<int64_t>(bytes, 1), cache_line);
+  if (device == on_host && capacity > best->memory.bytes()) make_room(*best, capacity);
+  best->memory.reserve(capacity);
   best->users = 1;
   return {best->memory.data(), bytes, best, device};
 }

@@ -62,6 +62,9 @@ class Registers {
   /// Makes room for what the plan hands on, or for a small state that it updates in place.
   void reserve(const Plan& plan);
 
+  /// For all blocks on the host together.
+  int64_t max_memory = INT64_MAX;
+
  private:
   struct Block {
     Block(Counters& counters, int device) : memory(counters, device) {}
@@ -76,6 +79,8 @@ class Registers {
     int device = cuda::on_host;
   };
 
+  /// Before a block grows on the host. Gives up idle memory if that is needed to stay within `max_memory`.
+  void make_room(const Block& growing, int64_t bytes);
   Register take(int64_t bytes, int device = cuda::on_host);
   /// A copy, in a block of at least `capacity` bytes.
   Register moved(const Register& old, int64_t capacity, int device);

@@ -7,6 +7,7 @@
 
 #include "runtime/arithmetic.h"
 #include "runtime/fail.h"
+#include "runtime/memory_limit.h"
 #include "runtime/text.h"
 #include "runtime/workers.h"
 
@@ -123,6 +124,8 @@ Settings Settings::resolve(const Options& options) {
     fail(ErrorCode::invalid_input, "an instrument or a pass is null");
   expect_at_least("device", options.device, 0);
   expect_at_least("max_plans", options.max_plans, 1);
+  expect_at_least("max_memory", options.max_memory, 0);
+  expect_at_least("max_loop_trips", options.max_loop_trips, 0);
   expect_at_least("cache_max_entries", options.cache_max_entries, 1);
 
   if (!(options.tune_seconds > 0))
@@ -139,6 +142,7 @@ Settings Settings::resolve(const Options& options) {
   make_absolute(settings.emit_dir);
   make_absolute(settings.tuning_file);
   settings.threads = resolve_threads(options.threads);
+  if (settings.max_memory == 0) settings.max_memory = available_memory();
   settings.cache_limit = resolve_cache_limit(options.cache_limit);
   resolve_cache_folders(settings);
   return settings;

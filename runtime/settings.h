@@ -8,8 +8,8 @@
 
 namespace jitney::runtime {
 
-/// Options with the environment and the defaults filled in: `threads` and `cache_limit` are positive, and
-/// `cache_dir` is empty only if there is no folder to use.
+/// Options with the environment and the defaults filled in: `threads`, `max_memory` and `cache_limit` are
+/// positive, and `cache_dir` is empty only if there is no folder to use.
 struct Settings : Options {
   /// The CPU level asked for; empty for the host's.
   std::string cpu_level;

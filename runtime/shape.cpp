@@ -27,11 +27,12 @@ int64_t Shape::elements() const {
   for (const int64_t size : *this) {
     if (size < 0) fail(ErrorCode::invalid_input, "the shape {} has a negative size", to_string(*this));
     has_zero |= size == 0;
-    too_large |= __builtin_mul_overflow(product, size, &product) || product > most_elements;
+    // An empty tensor has strides too.
+    too_large |=
+        __builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product) || product > most_elements;
   }
-  if (has_zero) return 0;
   if (too_large) fail(ErrorCode::invalid_input, "the shape {} has more than 2^56 elements", to_string(*this));
-  return product;
+  return has_zero ? 0 : product;
 }
 
 void Shape::refuse_rank() { fail(ErrorCode::unsupported, "a tensor may have at most {} axes", max_rank); }

@@ -13,7 +13,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/cpu_quota.h"
+#include "runtime/control_groups.h"
 
 namespace jitney::runtime {
 namespace {
@@ -80,7 +80,8 @@ int available_cpus() {
     const int affinity = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                              ? CPU_COUNT(&allowed)
                              : static_cast<int>(std::thread::hardware_concurrency());
-    return std::max(1, std::min(affinity, cpu_quota().value_or(affinity)));
+    return static_cast<int>(
+        std::max<int64_t>(1, std::min<int64_t>(affinity, ControlGroups().cpu_quota().value_or(affinity))));
   }();
   return count;
 }

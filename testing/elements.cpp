@@ -46,6 +46,7 @@ std::string list_of(int64_t count, const Part& part) {
 /// `block` counts, in row-major order, the positions along the axes before `axis`.
 std::string text_of_block(const Tensor& tensor, size_t axis, int64_t block) {
   if (axis == tensor.shape().size()) return text_at(tensor, block);
+  if (tensor.elements() == 0) return "[]";
   const int64_t size = tensor.shape()[axis];
   return '[' + list_of(size, [&](int64_t at) { return text_of_block(tensor, axis + 1, block * size + at); }) +
          ']';

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(cuda_driver|packaging|programs)/")
+list(FILTER sources EXCLUDE REGEX "/tests/((cuda_driver|packaging|programs)/|fuzz/fuzzer)")
 
 # The GPU's tests need NVRTC and the toolkit's headers, but no GPU. `scripts/setup --cuda` installs them.
 set(toolkits /usr/local/cuda ${PROJECT_SOURCE_DIR}/build/cuda/nvidia/cu13)
@@ -31,7 +31,7 @@ if(JITNEY_PRECOMPILE_HEADERS)
   target_compile_options(jitney_tests PRIVATE -O0)
   target_precompile_headers(jitney_tests PRIVATE $<TARGET_PROPERTY:jitney_headers,PRECOMPILE_HEADERS> <gmock/gmock.h>)
 endif()
-target_link_libraries(jitney_tests PRIVATE jitney::testing jitney_jit_layer GTest::gmock TBB::tbb)
+target_link_libraries(jitney_tests PRIVATE jitney_tools jitney_jit_layer GTest::gmock TBB::tbb)
 if(TARGET cuda_stand_in)
   target_include_directories(jitney_tests SYSTEM PRIVATE ${CUDA_HEADER_DIR})
   add_dependencies(jitney_tests cuda_stand_in)
@@ -42,7 +42,7 @@ endif()
 
 add_library(future_plugin MODULE programs/future_plugin.c)
 add_dependencies(jitney_tests future_plugin panels jitney_backends)
-set_property(SOURCE main.cpp jit/backends/backends_test.cpp jit/tune/tuning_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE main.cpp fuzz/replay_test.cpp jit/backends/backends_test.cpp jit/tune/tuning_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS
   JITNEY_TEST_LIBRARIES="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}" JITNEY_TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 
 # Shards, so that `ctest -j` keeps every core busy without paying for a process for each test.
@@ -64,6 +64,13 @@ add_executable(exit_in_flight programs/exit_in_flight.cpp)
 target_link_libraries(exit_in_flight PRIVATE jitney::jitney Threads::Threads)
 add_test(NAME exit_in_flight COMMAND exit_in_flight)
 set_tests_properties(exit_in_flight PROPERTIES TIMEOUT 120)
+
+# For scripts/fuzz.
+add_executable(jitney_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp fuzz/targets.cpp support/onnx_writer.cpp)
+target_include_directories(jitney_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(jitney_fuzzer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(jitney_fuzzer PRIVATE jitney_tools jitney_jit_layer)
+target_link_options(jitney_fuzzer PRIVATE -fsanitize=fuzzer)
 
 # For scripts/gpu-package.
 if(TARGET cuda_stand_in)

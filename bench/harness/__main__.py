@@ -5,7 +5,19 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bindings, bundles, decoding, latency, low_precision, memory, micro, serving, speed, targets
+from . import (
+    bindings,
+    bundles,
+    chains,
+    decoding,
+    latency,
+    low_precision,
+    memory,
+    micro,
+    serving,
+    speed,
+    targets,
+)
 from .chart import draw_speedups
 from .engines import ENGINES, EngineError
 from .plan import Plan
@@ -25,6 +37,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], list[Table]]] = {
     "precisions": low_precision.precisions,
     "start": latency.start,
     "shapes": latency.shapes,
+    "chains": chains.chains,
     "bundles": bundles.bundles,
     "callers": serving.callers,
     "swap": serving.swap,

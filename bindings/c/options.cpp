@@ -69,6 +69,8 @@ const std::vector<Field>& fields() {
       {"specialize", "choice", assign<&Options::specialize>, {"automatic", "exact"}},
       {"strict", "choice", assign<&Options::strict>, {"off", "no_compile", "no_trace"}},
       {"max_plans", "integer", assign<&Options::max_plans>},
+      {"max_memory", "integer", assign<&Options::max_memory>},
+      {"max_loop_trips", "integer", assign<&Options::max_loop_trips>},
       {"disk_cache", "bool", assign<&Options::disk_cache>, {"false", "true"}},
       {"cache_dir", "text", assign<&Options::cache_dir>},
       {"cache_layers", "list", assign<&Options::cache_layers>},

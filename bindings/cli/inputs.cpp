@@ -13,19 +13,6 @@ namespace {
 
 using AxisSizes = std::map<std::string, int64_t>;
 
-/// Reads "1x128". The empty text is a scalar's shape.
-Shape parse_sizes(std::string_view text) {
-  Shape shape;
-  const char* end = text.data() + text.size();
-  for (const char* at = text.data(); at != end;) {
-    int64_t size = -1;
-    if (shape.empty() || *at++ == 'x') at = std::from_chars(at, end, size).ptr;
-    if (size < 0) refuse("\"{}\" is not a shape; expected sizes such as 1x128", text);
-    shape.push_back(size);
-  }
-  return shape;
-}
-
 void learn_axes(const TensorInfo& input, const Shape& shape, AxisSizes& sizes) {
   if (!input.axes || input.axes->size() != shape.size()) return;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -50,6 +37,18 @@ std::string input_names(Declarations declared) {
 
 }  // namespace
 
+Shape parse_sizes(std::string_view text) {
+  Shape shape;
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    int64_t size = -1;
+    if (shape.empty() || *at++ == 'x') at = std::from_chars(at, end, size).ptr;
+    if (size < 0) refuse("\"{}\" is not a shape; expected sizes such as 1x128", text);
+    shape.push_back(size);
+  }
+  return shape;
+}
+
 const TensorInfo* find_input(Declarations declared, std::string_view name) {
   const auto found = std::ranges::find(declared, name, &TensorInfo::name);
   return found == declared.end() ? nullptr : &*found;
@@ -63,23 +62,29 @@ bool has_axis(Declarations declared, std::string_view name) {
 
 Inputs read_inputs(Declarations declared, const std::vector<std::string>& files) {
   Inputs inputs;
-  for (size_t position = 0; position < files.size(); ++position) {
-    const std::string& file = files[position];
+  for (const std::string& file : files) {
     const size_t equals = file.find('=');
     std::error_code ignored;
     if (equals != std::string::npos && !std::filesystem::exists(file, ignored)) {
       const std::string name = file.substr(0, equals);
       const TensorInfo* input = find_input(declared, name);
-      inputs.add(name, read_tensor(file.substr(equals + 1), input ? *input : TensorInfo()).value);
+      inputs.add(name, read_tensor(file.substr(equals + 1), input ? *input : TensorInfo{name}).value);
       continue;
     }
-    const bool has_place = position < declared.size();
-    auto [name, tensor] = read_tensor(file, has_place ? declared[position] : TensorInfo());
-    if (find_input(declared, name) == nullptr) {
-      if (!has_place) refuse("{} is one input too many; the model takes {}", file, input_names(declared));
-      name = declared[position].name;
+    size_t position = inputs.list().size();
+    const auto tensors = read_tensors(file, position < declared.size() ? declared[position] : TensorInfo());
+    for (auto [name, tensor] : tensors) {
+      if (find_input(declared, name) == nullptr) {
+        // NumPy calls unnamed arrays arr_0, arr_1, ...; among several, any other name is a mistake.
+        if (tensors.size() > 1 && !name.starts_with("arr_"))
+          refuse("{} holds {:?}, but the model takes {}", file, name, input_names(declared));
+        if (position >= declared.size())
+          refuse("{} is one input too many; the model takes {}", file, input_names(declared));
+        name = declared[position].name;
+      }
+      inputs.add(name, tensor);
+      ++position;
     }
-    inputs.add(name, tensor);
   }
   return inputs;
 }

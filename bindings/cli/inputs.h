@@ -10,11 +10,15 @@ namespace jitney::cli {
 
 using Declarations = std::span<const TensorInfo>;
 
+/// Reads "1x128". The empty text is a scalar's shape.
+Shape parse_sizes(std::string_view text);
+
 /// Null if there is none of that name.
 const TensorInfo* find_input(Declarations declared, std::string_view name);
 bool has_axis(Declarations declared, std::string_view name);
 
-/// Reads each NAME=FILE. A FILE alone goes by the name inside it, if the graph has that, or by position.
+/// Reads each NAME=FILE. The tensors of a FILE alone go by their names, if the graph has those, or by
+/// position.
 Inputs read_inputs(Declarations declared, const std::vector<std::string>& files);
 
 /// Adds made-up data for every input that `given` lacks. `shapes` has INPUT=1x128 or AXIS=128 entries.

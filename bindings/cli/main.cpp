@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "jitney/trace.h"
 #include "jitney/translate.h"
+#include "printable.h"
 
 namespace jitney::cli {
 namespace {
@@ -105,7 +106,7 @@ class Program {
       options_.observer = [this](std::string_view stage, std::string_view text) {
         if (std::ranges::count(dumped_stages_, stage) + std::ranges::count(dumped_stages_, "all") == 0)
           return;
-        fmt::print(json_ ? stderr : stdout, "== {} ==\n{}\n", stage, text);
+        fmt::print(json_ ? stderr : stdout, "== {} ==\n{}\n", stage, printable_lines(text));
         std::fflush(stdout);
       };
     }
@@ -116,7 +117,7 @@ class Program {
 
   int report_error(const Error& error) const {
     if (json_) print_json(error);
-    fmt::print(stderr, "jitney: {}\n", error.what());
+    fmt::print(stderr, "jitney: {}\n", printable_lines(error.what()));
     return exit_code(error.code());
   }
 
@@ -168,6 +169,11 @@ class Program {
         .add_option("--precision", options_.precision,
                     "Multiply f32 operands as bf16 or int8, or on a GPU as tf32 or f16")
         ->capture_default_str();
+    command.add_option("--max-memory", options_.max_memory, "The most that one call may take, such as 512M")
+        ->transform(CLI::AsSizeValue(false));
+    command
+        .add_option("--max-loop-trips", options_.max_loop_trips, "The most trips of all loops in one call")
+        ->type_name("N");
     command.add_flag_callback(
         "--exact", [this] { options_.specialize = Specialize::exact; }, "Bake every size into the kernels");
     command.add_flag_callback(
@@ -197,7 +203,8 @@ class Program {
   }
 
   static void add_inputs(CLI::App& command, ModelRequest& request) {
-    add_list(command, "-i,--input", request.input_files, "[NAME=]FILE", "An input, as .npy or ONNX's .pb");
+    add_list(command, "-i,--input", request.input_files, "[NAME=]FILE",
+             "An input as .npy or ONNX's .pb, or several as .npz");
     add_list(command, "--shape", request.shapes, "NAME=SIZES",
              "Make up an input of this shape (ids=1x128), or size a named axis (seq=128)");
   }

@@ -1,7 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <bit>
 #include <cctype>
 #include <set>
+#include <utility>
 
 #include "commands.h"
 #include "files.h"
@@ -11,12 +13,30 @@
 namespace jitney::cli {
 namespace {
 
+/// One character of UTF-8, or a stray byte.
+std::string_view first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  size_t size = 1;
+  while (size < text.size() && std::cmp_less(size, std::countl_one(lead)) && (text[size] & 0xc0) == 0x80)
+    ++size;
+  return text.substr(0, size);
+}
+
+bool suits_file_name(std::string_view character) {
+  const auto lead = static_cast<unsigned char>(character[0]);
+  if (lead < 0x80) return std::isalnum(lead) != 0 || lead == '.' || lead == '-';
+  // fmt escapes what is invisible or malformed.
+  return fmt::format("{:?}", character).find('\\') == std::string::npos;
+}
+
 /// A model chooses its outputs' names, so they may hold anything: slashes, "..", or too many letters.
 std::string safe_stem(std::string_view name, std::set<std::string>& taken) {
   constexpr size_t longest = 100;
-  std::string stem(name.substr(0, longest));
-  for (char& letter : stem) {
-    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && letter != '.' && letter != '-') letter = '_';
+  std::string stem;
+  while (!name.empty() && stem.size() < longest) {
+    const std::string_view character = first_character(name);
+    stem += suits_file_name(character) ? character : "_";
+    name.remove_prefix(character.size());
   }
   if (stem.empty() || stem[0] == '.' || stem[0] == '-') stem.insert(0, 1, '_');
   std::string unique = stem;
@@ -49,7 +69,9 @@ RunReport run_model(const RunRequest& request, const Options& options) {
     if (!folder.empty()) {
       const std::string format = can_encode_npy(output.type.dtype) ? request.format : "pb";
       output.file = folder / (safe_stem(output.name, stems) + '.' + format);
-      write_tensor(output.file, {output.name, outputs[index]}, graph.outputs()[index].is_optional);
+      // A bundle of a traced function declares no outputs.
+      const bool is_optional = index < graph.outputs().size() && graph.outputs()[index].is_optional;
+      write_tensor(output.file, {output.name, outputs[index]}, is_optional);
     }
     if (request.print_values) output.value = outputs[index];
     report.outputs.push_back(std::move(output));

@@ -7,14 +7,24 @@
 
 namespace jitney::cli {
 
-NamedTensor read_tensor(const std::filesystem::path& path, const TensorInfo& declared) {
+std::vector<NamedTensor> read_tensors(const std::filesystem::path& path, const TensorInfo& declared) {
   const std::string bytes = read_file(path);
   try {
-    if (bytes.starts_with(npy_magic) || path.extension() == ".npy") return decode_npy(bytes);
-    return decode_proto(bytes, declared);
+    if (bytes.starts_with(npy_magic)) return {decode_npy(bytes)};
+    if (bytes.starts_with(npz_magic) || path.extension() == ".npz") return decode_npz(bytes);
+    return {path.extension() == ".npy" ? decode_npy(bytes) : decode_proto(bytes, declared)};
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("{}: {}", path.string(), error.what()));
   }
+}
+
+NamedTensor read_tensor(const std::filesystem::path& path, const TensorInfo& declared) {
+  const std::vector<NamedTensor> tensors = read_tensors(path, declared);
+  const auto found =
+      tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, declared.name, &NamedTensor::name);
+  if (found == tensors.end())
+    refuse("{} holds {} arrays, and none is named {:?}", path.string(), tensors.size(), declared.name);
+  return *found;
 }
 
 void write_tensor(const std::filesystem::path& path, const NamedTensor& tensor, bool is_optional) {

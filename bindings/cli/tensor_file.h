@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "jitney/graph.h"
 
@@ -10,7 +11,9 @@ namespace jitney::cli {
 
 using NamedTensor = Argument<Tensor>;
 
-/// Reads NumPy's .npy, or the one of ONNX's messages that suits the declaration. Only those have a name.
+/// Reads NumPy's .npy or .npz, or the one of ONNX's messages that suits the declaration. A .npy has no name.
+std::vector<NamedTensor> read_tensors(const std::filesystem::path& path, const TensorInfo& declared = {});
+/// The file's only tensor, or the one with the declared name.
 NamedTensor read_tensor(const std::filesystem::path& path, const TensorInfo& declared = {});
 /// Writes one of ONNX's messages if the path ends in .pb, and .npy otherwise.
 void write_tensor(const std::filesystem::path& path, const NamedTensor& tensor, bool is_optional = false);
@@ -19,6 +22,9 @@ inline constexpr std::string_view npy_magic = "\x93NUMPY";
 Tensor decode_npy(std::string_view bytes);
 bool can_encode_npy(DType dtype);
 std::string encode_npy(const Tensor& tensor);
+
+inline constexpr std::string_view npz_magic = "PK";
+std::vector<NamedTensor> decode_npz(std::string_view bytes);
 
 /// A TensorProto, SequenceProto, MapProto or OptionalProto, which their bytes do not tell apart.
 NamedTensor decode_proto(std::string_view bytes, const TensorInfo& declared);

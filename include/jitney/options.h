@@ -51,6 +51,12 @@ struct Options {
   Strict strict = Strict::off;
   /// Plans kept in memory, least recently used first. Prepared plans are pinned and not counted.
   int max_plans = 256;
+  /// The bytes that one call may take for its outputs and for all that it computes on the way; weights come
+  /// on top. Past it the call is `out_of_memory`. 0: the machine's memory, or the container's.
+  int64_t max_memory = 0;
+  /// The trips of all loops in one call. A decision on data counts as one, and a loop that is unrolled as
+  /// none. Past it the call is `unsupported`. 0: no limit.
+  int64_t max_loop_trips = 0;
 
   /// Whether kernels are read from and written to disk. JITNEY_CACHE_DIR=off switches that off too.
   bool disk_cache = true;

@@ -16,13 +16,15 @@ class Handover {
   /// The node's counterpart in the next segment.
   NodeId keep(NodeId root) {
     // Inputs first and in order, so that equal states are numbered alike however they were traced.
-    for (std::vector<NodeId> path{root}; !path.empty();) {
-      const NodeId id = path.back();
+    struct Visit {
+      NodeId id;
+      size_t next_input = 0;
+    };
+    for (std::vector<Visit> path{{root}}; !path.empty();) {
+      const NodeId id = path.back().id;
       const Node& node = from_[id];
-      const auto waiting =
-          std::ranges::find_if(node.inputs, [&](NodeId input) { return !kept_.contains(input); });
-      if (!kept_.contains(id) && stays_expression(id) && waiting != node.inputs.end()) {
-        path.push_back(*waiting);
+      if (!kept_.contains(id) && stays_expression(id) && path.back().next_input < node.inputs.size()) {
+        path.push_back({node.inputs[path.back().next_input++]});
         continue;
       }
       if (!kept_.contains(id)) kept_[id] = stays_expression(id) ? copy(node) : pass(id);

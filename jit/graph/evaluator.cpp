@@ -329,6 +329,14 @@ Tensor compute(const Ir& ir, NodeId id, std::span<const Tensor> operands, std::s
 
 }  // namespace
 
+double work_of(const Ir& ir, const Node& node) {
+  const auto elements = static_cast<double>(node.elements);
+  if (node.is<prim::MatMul>()) return elements * static_cast<double>(ir[node.inputs[0]].shape().back());
+  if (!node.is<prim::Conv>()) return elements;
+  const Node& filters = ir[node.inputs[1]];
+  return elements * static_cast<double>(filters.elements) / static_cast<double>(filters.shape()[0]);
+}
+
 Tensor Evaluator::evaluate(NodeId id) {
   if (const auto found = known_.find(id); found != known_.end()) return found->second;
 
@@ -341,6 +349,17 @@ Tensor Evaluator::evaluate(NodeId id) {
       if (!known_.contains(input) && readers[input]++ == 0) pending.push_back(input);
     }
   }
+
+  double allowed = allowed_work_;
+  for (const auto& [next, unused] : readers) {
+    const Node& node = ir_[next];
+    if (node.is_static) allowed += work_of(ir_, node) * (node.is<prim::Constant>() ? work_per_element : -1);
+  }
+  if (allowed < 0) {
+    fail(ErrorCode::unsupported, "a constant of {} takes more work to compute than is allowed while tracing",
+         to_string(ir_[id].type));
+  }
+  allowed_work_ = allowed;
 
   std::vector<Tensor> operands;
   for (const auto& [next, unused] : readers) {

@@ -67,6 +67,7 @@ std::shared_ptr<const std::vector<std::string>> Function::output_names(size_t co
 Traced trace(const Function& function, FlatTypes inputs, Precision precision) {
   Traced traced;
   traced.ir.precision = precision;
+  traced.ir.is_decoder_step = !function.growing_axes(inputs).empty();
   Trace trace(traced.ir);
   trace_segment(trace, function, make_inputs(trace, function.signature(), inputs), traced);
   return traced;

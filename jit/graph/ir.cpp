@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "jit/graph/affine.h"
 #include "jit/graph/element_types.h"
@@ -53,6 +54,15 @@ uint64_t structural_hash(const Primitive& primitive, const TensorType& type,
     mix(view->offset);
     for (int64_t stride : view->strides) mix(stride);
   }
+  if (const auto* pad = std::get_if<prim::Pad>(&primitive)) {
+    mix(pad->fill);
+    for (int64_t count : pad->before) mix(count);
+  }
+  if (const auto* conv = std::get_if<prim::Conv>(&primitive)) {
+    for (const Shape* numbers : {&conv->strides, &conv->dilations, &conv->pads_before, &conv->pads_after}) {
+      for (int64_t number : *numbers) mix(number);
+    }
+  }
   return hash;
 }
 
@@ -89,6 +99,12 @@ NodeId map_once(Ir& ir, ScalarOp op, DType dtype, std::vector<NodeId> inputs) {
 }
 
 }  // namespace
+
+Shape natural_order(size_t rank) {
+  Shape order = Shape::filled(rank, 0);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
 
 Shape contiguous_strides(const Shape& shape) {
   Shape strides = shape;
@@ -139,7 +155,11 @@ NodeId Ir::intern(Primitive primitive, const TensorType& type, std::vector<NodeI
   const bool is_static = !std::holds_alternative<prim::Input>(primitive) &&
                          !std::holds_alternative<prim::Host>(primitive) &&
                          std::ranges::all_of(inputs, [&](NodeId input) { return nodes_[input].is_static; });
-  nodes_.append() = {std::move(primitive), type, std::move(inputs), elements, is_static, source, placement};
+  if (size() >= most_nodes)
+    fail(ErrorCode::unsupported, "a trace may have at most {} primitives", most_nodes);
+  const NodeId base = std::holds_alternative<prim::View>(primitive) ? base_of(inputs[0]) : -1;
+  nodes_.append() = {
+      std::move(primitive), type, std::move(inputs), elements, is_static, source, placement, base};
   interned_[slot] = {hash, size() - 1};
   return size() - 1;
 }
@@ -383,11 +403,6 @@ NodeId Ir::conv(NodeId x, NodeId weights, const prim::Conv& geometry) {
   prim::Conv conv = geometry;
   conv.precision = precision;
   return contract(conv, x, weights, shape);
-}
-
-NodeId Ir::base_of(NodeId id) const {
-  while (nodes_[id].is<prim::View>()) id = nodes_[id].inputs[0];
-  return id;
 }
 
 std::optional<uint64_t> Ir::uniform_bits(NodeId id) const {

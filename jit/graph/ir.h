@@ -25,6 +25,10 @@ class Ir {
   std::string_view source;
   Placement placement;
   Precision precision = Precision::full;
+  /// Whether it is one token's step of a decoder, whose plan may be spliced from parts with the same bits.
+  bool is_decoder_step = false;
+  /// Adding a node beyond these is `unsupported`.
+  NodeId most_nodes = INT32_MAX;
 
   /// Sees each costly node that a builder makes, and gives the node to use in its place.
   std::function<NodeId(NodeId)> on_costly;
@@ -77,7 +81,7 @@ class Ir {
   void place(NodeId id, const Placement& where) { nodes_[id].placement = where; }
 
   /// The node under any views of it.
-  NodeId base_of(NodeId id) const;
+  NodeId base_of(NodeId id) const { return nodes_[id].base < 0 ? id : nodes_[id].base; }
   /// If the node is one constant element in every position: its bytes, zero-extended.
   std::optional<uint64_t> uniform_bits(NodeId id) const;
   /// The same as a number, for f32 and f64.
@@ -114,6 +118,9 @@ class Ir {
   Nodes nodes_;
   std::vector<Slot> interned_;
 };
+
+/// 0, 1, 2, ... for each axis.
+Shape natural_order(size_t rank);
 
 /// The strides of a row-major tensor, in elements.
 Shape contiguous_strides(const Shape& shape);

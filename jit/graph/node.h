@@ -159,6 +159,8 @@ struct Node {
   /// The model's node that it came from. The traced function owns the text.
   std::string_view source = {};
   Placement placement = {};
+  /// For a view, the node under all views.
+  NodeId base = -1;
 
   template <class P>
   const P* as() const {

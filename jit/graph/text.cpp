@@ -1,7 +1,7 @@
 #include "jit/graph/text.h"
 
 // Prints an Ir.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "jit/graph/element_types.h"
 #include "jit/graph/ir.h"
@@ -80,6 +80,11 @@ std::string operation_name(const Node& node) {
   return node.is<prim::Host>() ? line : line.substr(0, line.find(' '));
 }
 
+std::string source_text(const Node& node) {
+  const std::string quoted = fmt::format("{:?}", node.source);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 std::string to_text(const Ir& ir) {
   const std::vector<int32_t> uses = ir.count_uses();
   std::string text;
@@ -88,7 +93,7 @@ std::string to_text(const Ir& ir) {
     const Node& node = ir[id];
     text += fmt::format("%{}: {} = {}", id, to_string(node.type),
                         std::visit(Description{node, list_nodes(node.inputs)}, node.primitive));
-    if (!node.source.empty()) text += fmt::format("  # {}", node.source);
+    if (!node.source.empty()) text += fmt::format("  # {}", source_text(node));
     text += '\n';
   }
   return text + "return" + list_nodes(ir.outputs) + '\n';

@@ -17,6 +17,10 @@ std::atomic<uint64_t> traces_begun = 0;
 // What is read becomes part of a plan's key.
 constexpr int64_t most_bytes_read = 64 * kib;
 
+// A node takes about 650 bytes.
+constexpr NodeId most_primitives = 1 << 20;
+constexpr int64_t most_effort = 1 << 20;
+
 // In a journal, in place of the results of work that threw. That cannot be gone through again.
 constexpr NodeId failed_work = -1;
 
@@ -29,11 +33,13 @@ constexpr NodeId failed_work = -1;
 
 Trace::Trace(Ir& ir) : ir_(ir), evaluator_(ir), serial_(++traces_begun), outer_(current_trace) {
   ir.on_costly = [this](NodeId id) { return remember(id); };
+  ir.most_nodes = most_primitives;
   current_trace = this;
 }
 
 Trace::~Trace() {
   ir_.on_costly = {};
+  ir_.most_nodes = INT32_MAX;  // passes leave dead nodes behind
   current_trace = outer_;
 }
 
@@ -123,6 +129,12 @@ std::vector<Value> Trace::once(const std::function<std::vector<Value>()>& work) 
     journal_->note({&failed_work, 1});
     throw;
   }
+}
+
+void Trace::spend(int64_t effort) {
+  if (effort > most_effort - effort_)
+    fail(ErrorCode::unsupported, "a trace may go through at most {} operators, parts and items", most_effort);
+  effort_ += effort;
 }
 
 NodeId Trace::remember(NodeId id) {

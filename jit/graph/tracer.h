@@ -52,6 +52,11 @@ class Trace {
   /// Gives what `work` gives, and skips it when the caller's code runs again. Scopes are opened inside one.
   std::vector<Value> once(const std::function<std::vector<Value>()>& work);
 
+  /// Counts work that need not add nodes, in units of about one small operator. Past a limit it throws
+  /// `unsupported`, so call it before a loop whose length a shape or an attribute sets.
+  void spend(int64_t effort);
+  int64_t effort() const { return effort_; }
+
   /// Goes on from an exit. Call it first, and then the function that was being traced.
   void resume(const runtime::Exit& exit, const void* contents);
   /// Set once the segment has ended.
@@ -71,6 +76,7 @@ class Trace {
   Evaluator evaluator_;
   uint64_t serial_;
   Trace* outer_;
+  int64_t effort_ = 0;
 
   std::vector<const Scope*> scopes_;
   /// The innermost scope, if that is a journal.

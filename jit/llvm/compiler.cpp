@@ -13,6 +13,7 @@
 #include <memory>
 #include <mutex>
 
+#include "jit/llvm/checked.h"
 #include "jit/llvm/translate.h"
 #include "runtime/fail.h"
 
@@ -58,6 +59,7 @@ enum class Form : uint8_t { ir, assembly, object };
 
 std::string compile(std::string_view name, const kernels::CpuTarget& target, Form form,
                     const FillModule& fill) {
+  expect_memory_for_llvm();
   const auto machine = make_machine(target);
   llvm::LLVMContext context;  // one for each kernel, because a context only ever grows
   context.setDiscardValueNames(true);

@@ -126,6 +126,7 @@ class Linker {
 }  // namespace
 
 std::shared_ptr<const runtime::Kernel> link_kernel(std::string_view object, const std::string& name) {
+  expect_memory_for_llvm();
   return Linker::instance().link(object, name);
 }
 

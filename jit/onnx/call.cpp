@@ -21,6 +21,7 @@ std::vector<Number> read_as(jit::Trace& trace, Value value) {
 void Call::lower() {
   frame_.trace.ir().source = node().name;
   try {
+    frame_.trace.spend(1 + std::ssize(node().inputs) / 8);
     jit::Journal journal(frame_.trace);
     node().op->lower(*this);
     for (size_t index = 0; index < output_count(); ++index) {
@@ -95,6 +96,7 @@ Values Call::subgraph(std::string_view name, const Values& inputs) {
   if (inputs.size() != body.inputs.size()) {
     malformed("the graph \"{}\" takes {} inputs, but is given {}", name, body.inputs.size(), inputs.size());
   }
+  frame_.trace.spend(1 + std::ssize(inputs) / 8);
   Values outputs = frame_.trace.once(
       [&] { return frame_.walk(body, std::vector<std::optional<Value>>(inputs.begin(), inputs.end())); });
   frame_.trace.ir().source = node().name;

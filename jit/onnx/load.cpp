@@ -42,7 +42,7 @@ auto read_file(const std::filesystem::path& path, const Read& read) {
   std::shared_ptr<const char> mapping = file.map();
   const std::string_view content(mapping.get(), file.size());
   try {
-    return read(file, content, std::move(mapping));
+    return runtime::reporting_out_of_memory([&] { return read(file, content, std::move(mapping)); });
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", path.string(), error.what());
   }
@@ -82,7 +82,8 @@ ModelSurvey survey(const std::filesystem::path& model) {
 Graph load(std::span<const std::byte> bytes, const Options& options) {
   if (bundle::is_bundle(bytes)) return load_graph(bytes, {}, options);
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return onnx::load_model(content, nullptr, nullptr, runtime::Settings::resolve(options));
+  return runtime::reporting_out_of_memory(
+      [&] { return onnx::load_model(content, nullptr, nullptr, runtime::Settings::resolve(options)); });
 }
 
 }  // namespace jitney

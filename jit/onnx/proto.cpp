@@ -100,9 +100,27 @@ SparseTensor parse_sparse_tensor(Reader reader) {
   return sparse;
 }
 
-void parse_graph(Reader reader, Graph& graph, int depth);
+/// What the parser has met so far. Two bytes of a file can spell a message that takes hundreds in memory.
+struct Census {
+  int depth = 0;
+  int64_t nodes = 0;
+  int64_t attributes = 0;
+  int64_t declarations = 0;
 
-Attribute parse_attribute(Reader reader, int depth) {
+  void add_node() { count(nodes, "nodes"); }
+  void add_attribute() { count(attributes, "attributes"); }
+  void add_declaration() { count(declarations, "initializers, declared values and functions"); }
+
+ private:
+  static void count(int64_t& counter, std::string_view what) {
+    if (++counter > most_nodes) fail(ErrorCode::unsupported, "it has more than {} {}", most_nodes, what);
+  }
+};
+
+void parse_graph(Reader reader, Graph& graph, Census& census);
+
+Attribute parse_attribute(Reader reader, Census& census) {
+  census.add_attribute();
   using enum AttributeType;
   Attribute attribute;
   int64_t declared = 0;
@@ -135,7 +153,10 @@ Attribute parse_attribute(Reader reader, int depth) {
       case bytes(6):
         attribute.type = graph;
         attribute.graph = std::make_shared<Graph>();
-        parse_graph(reader.get_message(), *attribute.graph, depth + 1);
+        if (++census.depth > deepest_nesting)
+          fail(ErrorCode::unsupported, "subgraphs are nested more than {} deep", deepest_nesting);
+        parse_graph(reader.get_message(), *attribute.graph, census);
+        --census.depth;
         break;
       case bytes(9):
         attribute.type = texts;
@@ -169,7 +190,8 @@ std::string_view domain(Reader& reader) {
   return name == "ai.onnx" ? "" : name;
 }
 
-Node parse_node(Reader reader, int depth) {
+Node parse_node(Reader reader, Census& census) {
+  census.add_node();
   Node node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -177,7 +199,7 @@ Node parse_node(Reader reader, int depth) {
       case bytes(2): node.outputs.push_back(text(reader)); break;
       case bytes(3): node.name = text(reader); break;
       case bytes(4): node.op_type = text(reader); break;
-      case bytes(5): node.attributes.push_back(parse_attribute(reader.get_message(), depth)); break;
+      case bytes(5): node.attributes.push_back(parse_attribute(reader.get_message(), census)); break;
       case bytes(7): node.domain = domain(reader); break;
       case bytes(8): node.overload = text(reader); break;
       default: reader.skip();
@@ -271,12 +293,11 @@ ValueInfo parse_value_info(Reader reader) {
   return value;
 }
 
-void parse_graph(Reader reader, Graph& graph, int depth) {
-  if (depth > deepest_nesting)
-    fail(ErrorCode::unsupported, "subgraphs are nested more than {} deep", deepest_nesting);
+void parse_graph(Reader reader, Graph& graph, Census& census) {
   while (reader.next()) {
+    if (reader.tag() != 1) census.add_declaration();
     switch (reader.tag_and_type()) {
-      case bytes(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
+      case bytes(1): graph.nodes.push_back(parse_node(reader.get_message(), census)); break;
       case bytes(2): graph.name = text(reader); break;
       case bytes(5): graph.initializers.push_back(parse_tensor(reader.get_message())); break;
       case bytes(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
@@ -301,17 +322,18 @@ void parse_opset(Reader reader, Opsets& opsets) {
   opsets[std::string(name)] = version;
 }
 
-Function parse_function(Reader reader) {
+Function parse_function(Reader reader, Census& census) {
+  census.add_declaration();
   Function function;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case bytes(1): function.name = text(reader); break;
       case bytes(4): function.inputs.push_back(text(reader)); break;
       case bytes(5): function.outputs.push_back(text(reader)); break;
-      case bytes(7): function.nodes.push_back(parse_node(reader.get_message(), 0)); break;
+      case bytes(7): function.nodes.push_back(parse_node(reader.get_message(), census)); break;
       case bytes(9): parse_opset(reader.get_message(), function.opsets); break;
       case bytes(10): function.domain = domain(reader); break;
-      case bytes(11): function.defaults.push_back(parse_attribute(reader.get_message(), 0)); break;
+      case bytes(11): function.defaults.push_back(parse_attribute(reader.get_message(), census)); break;
       case bytes(13): function.overload = text(reader); break;
       default: reader.skip();
     }
@@ -359,6 +381,7 @@ bool is_listed(int64_t element_type) { return element_type >= 0 && element_type 
 Model parse_model(std::string_view content) {
   Model model;
   Metadata& metadata = model.metadata;
+  Census census;
   bool ran_out = false;
   try {
     for (Reader reader(content.data(), content.size()); reader.next();) {
@@ -369,11 +392,11 @@ Model parse_model(std::string_view content) {
         case varint(5): metadata.version = reader.get_int64(); break;
         case bytes(6): metadata.description = text(reader); break;
         case bytes(7):
-          parse_graph(reader.get_message(), model.graph ? *model.graph : model.graph.emplace(), 0);
+          parse_graph(reader.get_message(), model.graph ? *model.graph : model.graph.emplace(), census);
           break;
         case bytes(8): parse_opset(reader.get_message(), metadata.opsets); break;
         case bytes(14): metadata.properties.emplace(parse_key_and_value(reader.get_message())); break;
-        case bytes(25): model.functions.push_back(parse_function(reader.get_message())); break;
+        case bytes(25): model.functions.push_back(parse_function(reader.get_message(), census)); break;
         default: reader.skip();
       }
     }

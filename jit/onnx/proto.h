@@ -117,6 +117,8 @@ struct Model {
 
 /// How deep subgraphs and calls of functions may be nested. Tracing recurses over them.
 inline constexpr int deepest_nesting = 48;
+/// In the file, and once its functions are inlined.
+inline constexpr int64_t most_nodes = 1 << 20;
 
 /// Reads no tensor's raw bytes. Throws `invalid_model`, saying what `bytes` seem to be, if they are no model.
 Model parse_model(std::string_view bytes);

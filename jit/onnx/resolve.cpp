@@ -102,6 +102,19 @@ std::optional<Tensor> plain_value(const proto::Attribute& value) {
   }
 }
 
+/// About what one more copy of a node takes, apart from its tensors and subgraphs.
+int64_t bytes_of(const proto::Node& node, const Context& context) {
+  size_t words =
+      node.inputs.size() + node.outputs.size() + node.attributes.size() * (1 + context.attributes.size());
+  size_t letters = context.prefix.size() + name_of(node).size();
+  for (const Given& given : context.attributes_of(node)) {
+    words += given.value->integers.size() + given.value->numbers.size() + given.value->texts.size();
+    letters += given.value->text.size();
+    for (const std::string_view text : given.value->texts) letters += text.size();
+  }
+  return static_cast<int64_t>(words * sizeof(int64_t) + letters);
+}
+
 class Resolver {
  public:
   Resolver(const proto::Model& parsed, WeightReader& weights)
@@ -135,6 +148,8 @@ class Resolver {
   Constant& make_constant(Slot slot) { return *(model_.constants[slot] = std::make_unique<Constant>()); }
 
   Body resolve_graph(const proto::Graph& graph, Context& context) {
+    weights_.spend(static_cast<int64_t>(
+        (graph.inputs.size() + graph.outputs.size() + graph.initializers.size()) * sizeof(TensorInfo)));
     Body body;
     add_initializers(graph, context);
     add_inputs(graph, context, body);
@@ -160,8 +175,9 @@ class Resolver {
       read_tensor(tensor.name, [&] { weights_.add(tensor, constant); });
     }
     for (const proto::SparseTensor& sparse : graph.sparse_initializers) {
+      if (!survey_.is_used(sparse.values.name)) continue;
       Constant& constant = make_constant(define(context, sparse.values.name));
-      read_tensor(sparse.values.name, [&] { WeightReader::add(sparse, constant); });
+      read_tensor(sparse.values.name, [&] { weights_.add(sparse, constant); });
     }
   }
 
@@ -186,6 +202,7 @@ class Resolver {
   void add_nodes(const std::vector<proto::Node>& parsed, Context& context, std::vector<Node>& nodes) {
     check_node_count(node_count_ += std::ssize(parsed));
     for (const proto::Node& node : parsed) {
+      if (depth_ > 0) weights_.spend(bytes_of(node, context));
       for (const std::string_view output : node.outputs) {
         if (!output.empty()) define(context, output, &node);
       }
@@ -225,7 +242,7 @@ class Resolver {
     if (value.type == AttributeType::tensor) {
       read_tensor(node.outputs[0], [&] { weights_.add(*value.tensor, constant); });
     } else if (value.type == AttributeType::sparse_tensor) {
-      read_tensor(node.outputs[0], [&] { WeightReader::add(*value.sparse_tensor, constant); });
+      read_tensor(node.outputs[0], [&] { weights_.add(*value.sparse_tensor, constant); });
     } else if (std::optional<Tensor> plain = plain_value(value)) {
       constant.weight = jit::Weight::adopt(std::move(*plain));
     } else {
@@ -239,6 +256,7 @@ class Resolver {
       caller.refuse(call, "the function has only {} inputs and {} outputs", function.inputs.size(),
                     function.outputs.size());
     }
+    weights_.spend(static_cast<int64_t>((function.inputs.size() + function.defaults.size()) * sizeof(Given)));
     Context callee{.opsets = function.opsets.empty() ? caller.opsets : &function.opsets,
                    .prefix = caller.prefix + name_of(call) + "/"};
     std::vector<Given> attributes = caller.attributes_of(call);

@@ -20,7 +20,9 @@ void Survey::check_versions(const proto::Opsets& opsets) {
     if (found == opsets.end() || found->second <= version) continue;
     const std::string problem = fmt::format("opset {}{}{} is newer than {}, the newest that Jitney knows",
                                             found->second, domain.empty() ? "" : " of ", domain, version);
-    if (std::ranges::count(unsupported_, problem) == 0) unsupported_.push_back(problem);
+    constexpr size_t most_listed = 16;
+    if (unsupported_.size() < most_listed && std::ranges::count(unsupported_, problem) == 0)
+      unsupported_.push_back(problem);
   }
 }
 
@@ -64,8 +66,9 @@ Survey::Survey(const proto::Model& model) {
 }
 
 void check_node_count(int64_t count) {
-  if (count > most_nodes)
-    fail(ErrorCode::unsupported, "it has more than {} nodes once its functions are inlined", most_nodes);
+  if (count > proto::most_nodes)
+    fail(ErrorCode::unsupported, "it has more than {} nodes once its functions are inlined",
+         proto::most_nodes);
 }
 
 int64_t Survey::count_nodes(const std::vector<proto::Node>& nodes, int depth) {

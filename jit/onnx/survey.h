@@ -12,9 +12,8 @@ namespace jitney::onnx {
 /// The newest version of the default domain whose operators Jitney knows.
 inline constexpr int64_t newest_opset = 27;
 
-/// Functions that call each other twice can spell a vast graph in a few bytes.
-inline constexpr int64_t most_nodes = 1 << 20;
-/// Throws `unsupported` past that limit.
+/// Throws `unsupported` past `most_nodes`. Functions that call each other twice spell a vast graph in a few
+/// bytes.
 void check_node_count(int64_t count);
 
 /// What one pass over all of a parsed model finds, subgraphs and functions included.

@@ -76,6 +76,14 @@ Tensor decode(const proto::Tensor& tensor, const TensorType& type) {
   return data;
 }
 
+int64_t stored_bytes(const proto::Tensor& tensor) {
+  auto bytes = static_cast<int64_t>(tensor.integers.size() * sizeof(int64_t));
+  for (const auto* parts : {&tensor.runs, &tensor.texts}) {
+    for (const std::string_view part : *parts) bytes += std::ssize(part) + 1;
+  }
+  return bytes;
+}
+
 int64_t parse_byte_count(std::string_view what, std::string_view text, int64_t fallback) {
   const std::optional<int64_t> count = text.empty() ? fallback : runtime::parse_integer(text);
   if (!count || *count < 0)
@@ -85,9 +93,21 @@ int64_t parse_byte_count(std::string_view what, std::string_view text, int64_t f
 
 }  // namespace
 
+void WeightReader::spend(int64_t bytes) {
+  // Sparse tensors, calls of functions and shared external data all make more of a file than it holds.
+  constexpr int64_t always_allowed = 256 * mib;
+  constexpr int64_t most_growth = 32;
+  const int64_t allowed = always_allowed + most_growth * (std::ssize(content_) + external_bytes_);
+  if (bytes > allowed - spent_bytes_)
+    fail(ErrorCode::unsupported, "the model would grow to more than {} times the size of its files",
+         most_growth);
+  spent_bytes_ += bytes;
+}
+
 void WeightReader::add(const proto::Tensor& tensor, std::shared_ptr<jit::Weight>& weight) {
   const TensorType type = type_of(tensor);
   if (type.dtype != DType::string && !is_packed(type.dtype)) return add_as(tensor, type, weight);
+  spend(stored_bytes(tensor));
   weight = to_weight(decode(tensor, type));
 }
 
@@ -108,6 +128,7 @@ void WeightReader::add(const proto::SparseTensor& sparse, Constant& constant) {
     fail(ErrorCode::invalid_model, "the indices {} do not fit the values {}", to_string(indices.type()),
          to_string(values.type()));
   }
+  spend(TensorType{values.dtype(), shape}.bytes() + indices.bytes());
   Tensor dense = Tensor::zeros(values.dtype(), shape);
   const int64_t width = size_of(values.dtype());
   const auto* index = indices.data<int64_t>();
@@ -127,6 +148,7 @@ void WeightReader::add(const proto::SparseTensor& sparse, Constant& constant) {
 void WeightReader::add_as(const proto::Tensor& tensor, const TensorType& type,
                           std::shared_ptr<jit::Weight>& weight) {
   if (tensor.is_external) return add_external(tensor, type, weight);
+  spend(stored_bytes(tensor));
   if (!is_large(tensor)) {
     weight = to_weight(decode(tensor, type));
     return;
@@ -150,6 +172,7 @@ void WeightReader::add_external(const proto::Tensor& tensor, const TensorType& t
   if (known == external_files_.end()) {
     const File file(locate_external_data(file_->path(), tensor.location));
     known = external_files_.emplace(tensor.location, std::pair(file.path(), file.size())).first;
+    external_bytes_ += file.size();
   }
   const auto& [path, size] = known->second;
   const int64_t offset = parse_byte_count("offset", tensor.offset, 0);
@@ -158,6 +181,7 @@ void WeightReader::add_external(const proto::Tensor& tensor, const TensorType& t
     fail(ErrorCode::invalid_model, "it is {} bytes at offset {} of \"{}\", which has only {} bytes",
          type.bytes(), offset, tensor.location, size);
   }
+  spend(type.bytes());
   pending_.push_back({type, path, offset, &weight});
 }
 

@@ -26,9 +26,13 @@ class WeightReader {
   void add(const proto::Tensor& tensor, std::shared_ptr<jit::Weight>& weight);
   /// The same, but elements of less than a byte stay packed.
   void add(const proto::Tensor& tensor, Constant& constant);
-  static void add(const proto::SparseTensor& sparse, Constant& constant);
+  void add(const proto::SparseTensor& sparse, Constant& constant);
   /// Notes a tensor that nothing uses, so that its bytes are never touched.
   void skip(const proto::Tensor& tensor);
+
+  /// Counts memory that the loaded model will take. Throws `unsupported` if that is far more than its files
+  /// hold.
+  void spend(int64_t bytes);
 
   /// Hashes all of `content` but the large tensors. Nothing touches a mapping after this.
   void hash_structure();
@@ -56,6 +60,8 @@ class WeightReader {
   std::map<int64_t, int64_t> holes_;
   /// For each location of external data, its real path and size.
   std::map<std::string, std::pair<std::filesystem::path, int64_t>, std::less<>> external_files_;
+  int64_t external_bytes_ = 0;
+  int64_t spent_bytes_ = 0;
   cache::Hasher hasher_;
 };
 

@@ -4,7 +4,15 @@
 
 namespace jitney::jit {
 
+namespace {
+
+// An item is only a number to be copied.
+void spend_on_items(size_t count) { Trace::current().spend(static_cast<int64_t>(count / 64)); }
+
+}  // namespace
+
 Value make_sequence(const Values& items) {
+  spend_on_items(items.size());
   return value_of(
       current_ir().container({DType::sequence, {std::ssize(items)}}, Trace::current().ids(items)));
 }
@@ -22,6 +30,7 @@ Values items_of(Value container) {
   const Node& node = current_ir()[id_of(container)];
   if (!node.is<prim::Container>())
     fail(ErrorCode::invalid_input, "expected a sequence or a map, got {}", describe(container));
+  spend_on_items(node.inputs.size());
   return Trace::current().values(node.inputs);
 }
 

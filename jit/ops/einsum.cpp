@@ -122,6 +122,9 @@ std::string implicit_output(std::string_view inputs) {
 }  // namespace
 
 Value einsum(std::string_view equation, const std::vector<Value>& operands) {
+  constexpr size_t longest_equation = 1024;
+  if (equation.size() > longest_equation)
+    reject("einsum", "an equation may have {} characters", longest_equation);
   const std::string text = filter(std::string(equation), [](char letter) { return letter != ' '; });
   const size_t arrow = text.find("->");
   const std::string inputs = text.substr(0, arrow);

@@ -8,7 +8,8 @@ namespace jitney::jit {
 /// perhaps the imaginary one. Gives f64[rows, 2, length]. The inverse is not divided by the length, which is
 /// from 1 to `longest_transform`.
 Value fourier(Value signals, bool inverse);
-inline constexpr int64_t longest_transform = INT32_MAX;
+/// Its tables of sines are filled while tracing.
+inline constexpr int64_t longest_transform = 1 << 22;
 
 /// The complex conjugates of f64[..., 2, length].
 Value conjugate(Value z);

@@ -45,6 +45,7 @@ class LoopScope final : public Scope {
         reject("loop", "the body takes {} values, but gives {}", carried_.size(), trip.carried.size());
       }
       collect(trip.rows);
+      trace().spend(1);
       if (!rolled_) ++unrolled_trips_;
       go_to(rolled_ ? index_ + 1 : full({}, unrolled_trips_, i64), trip.carried, trip.goes_on);
     }
@@ -77,7 +78,7 @@ class LoopScope final : public Scope {
     if (!is_static(goes_on_) || !*read(goes_on_).data<bool>()) runs_to_limit_ = false;
     if (limit_) goes_on_ = goes_on_ && index_ < *limit_;
     const bool is_long = known_limit_.value_or(unrolled_trips_ + 1) > most_unrolled_trips ||
-                         trace().ir().size() > most_nodes_to_unroll;
+                         std::max<int64_t>(trace().ir().size(), trace().effort()) > most_nodes_to_unroll;
     rolled_ = rolled_ || !is_static(goes_on_) || (is_long && *read(goes_on_).data<bool>());
   }
 

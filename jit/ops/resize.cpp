@@ -46,7 +46,9 @@ class AxisSampler {
   std::vector<Tap> taps(DType dtype) const {
     const double narrowing = resampling_.antialias ? std::min(scale(), 1.0) : 1.0;
     const double support = resampling_.interpolation == Interpolation::cubic ? 2 : 1;
-    const auto radius = static_cast<int64_t>(std::ceil(support / narrowing));
+    const auto radius = static_cast<int64_t>(std::min(std::ceil(support / narrowing), 0x1p40));
+    // Two taps for each step of it, of about 32 ops each.
+    Trace::current().spend(64 * radius);
     const Value base = floor(coordinates_);
     std::vector<Tap> taps;
     std::optional<Value> total;

@@ -11,12 +11,6 @@ namespace {
 
 Value with_shape(Value x, const Shape& shape) { return value_of(current_ir().reshape(id_of(x), shape)); }
 
-Shape identity_order(size_t rank) {
-  Shape order;
-  while (order.size() < rank) order.push_back(static_cast<int64_t>(order.size()));
-  return order;
-}
-
 /// How many of start, start + step, ... come before `stop`.
 int64_t count_steps(int64_t start, int64_t stop, int64_t step) {
   if (step > 0 ? start >= stop : start <= stop) return 0;
@@ -95,7 +89,7 @@ Value unsqueeze(Value x, const Axes& axes) {
 
 Value transpose(Value x, const Shape& order) {
   const size_t rank = shape_of(x).size();
-  Shape resolved = order.empty() ? identity_order(rank) : order;
+  Shape resolved = order.empty() ? natural_order(rank) : order;
   if (order.empty()) std::ranges::reverse(resolved);
   if (resolved.size() != rank) {
     reject("transpose", "the order {} does not list each axis of {}", to_string(order),
@@ -107,7 +101,7 @@ Value transpose(Value x, const Shape& order) {
 }
 
 Value swap_axes(Value x, int64_t a, int64_t b) {
-  Shape order = identity_order(shape_of(x).size());
+  Shape order = natural_order(shape_of(x).size());
   std::swap(order[resolve_axis("swap_axes", a, order.size())],
             order[resolve_axis("swap_axes", b, order.size())]);
   return value_of(current_ir().transpose(id_of(x), order));
@@ -118,7 +112,7 @@ Value move_axis(Value x, int64_t from, int64_t to) {
   const size_t source = resolve_axis("move_axis", from, rank);
   const size_t target = resolve_axis("move_axis", to, rank);
   if (source == target) return x;
-  Shape order = identity_order(rank);
+  Shape order = natural_order(rank);
   order.erase(source);
   order.insert(target, static_cast<int64_t>(source));
   return value_of(current_ir().transpose(id_of(x), order));
@@ -156,6 +150,7 @@ std::vector<Value> split(Value x, int64_t count, int64_t axis) {
   if (count <= 0 || size % count != 0) {
     reject("split", "axis {} of {} does not divide into {} equal parts", axis, to_string(shape_of(x)), count);
   }
+  jit::Trace::current().spend(count);
   return split_sizes(x, std::vector(count, size / count), axis);
 }
 

@@ -26,7 +26,8 @@ NodeId with_codes(Ir& ir, NodeId id) {
   const NodeId scales = ir.base_of(weight.inputs[1]);
   const NodeId zero_points = ir.base_of(ir[weight.inputs[0]].inputs[1]);
   NodeId bytes = weight.inputs[0];
-  while (!ir[bytes].inputs.empty()) bytes = ir[bytes].inputs[0];
+  constexpr int most_steps = 12;
+  for (int step = 0; step < most_steps && !ir[bytes].inputs.empty(); ++step) bytes = ir[bytes].inputs[0];
 
   const int64_t depth = depth_of(ir, product);
   const int64_t columns = product.shape().back();

@@ -9,6 +9,7 @@ namespace {
 
 // A result this small may be larger than what it is made from.
 constexpr int64_t always_small_bytes = 16 * kib;
+constexpr double always_little_work = 0x1p22;
 // Weights are padded to whole phases of a transposed convolution, which can make them several times as large.
 constexpr int64_t most_padding_growth = 8;
 
@@ -20,12 +21,15 @@ struct Fold {
   /// new shape time and memory; it is cheaper to compute in a kernel.
   bool follows_shapes = false;
   int64_t source_bytes = 0;
+  /// The largest constant that it reads, and the work with that of its inputs.
+  int64_t source_elements = 0;
+  double work = 0;
   cache::Hash recipe;
 };
 
 Fold assess(const Ir& ir, const Node& node, const std::vector<Fold>& folds) {
   if (const auto* constant = node.as<prim::Constant>()) {
-    return {true, false, node.type.bytes(), constant->weight->hash()};
+    return {true, false, node.type.bytes(), node.elements, 0, constant->weight->hash()};
   }
   Fold fold{.affordable = true, .follows_shapes = node.is<prim::Iota>() || node.is<prim::Gather>()};
   cache::Hasher hasher;
@@ -35,8 +39,12 @@ Fold assess(const Ir& ir, const Node& node, const std::vector<Fold>& folds) {
     fold.follows_shapes = fold.follows_shapes || folds[input].follows_shapes;
     fold.source_bytes = node.is<prim::Concat>() ? fold.source_bytes + folds[input].source_bytes
                                                 : std::max(fold.source_bytes, folds[input].source_bytes);
+    fold.source_bytes = std::min(fold.source_bytes, INT64_MAX / 16);
+    fold.source_elements = std::max(fold.source_elements, folds[input].source_elements);
+    fold.work += folds[input].work;
     hasher.add(folds[input].recipe);
   }
+  fold.work += work_of(ir, node);
   fold.recipe = hasher.finish();
   if (node.is<prim::View>()) {
     fold.follows_shapes = fold.follows_shapes || node.elements < ir[node.inputs[0]].elements;
@@ -46,8 +54,10 @@ Fold assess(const Ir& ir, const Node& node, const std::vector<Fold>& folds) {
   const bool reads_much = std::ranges::any_of(node.inputs, [&](NodeId input) {
     return ir[input].elements > std::max(fold.source_bytes, always_small_bytes);  // a large broadcast
   });
-  fold.affordable =
-      fold.affordable && !reads_much && node.type.bytes() <= std::max(allowed, always_small_bytes);
+  const double allowed_work =
+      always_little_work + work_per_element * static_cast<double>(fold.source_elements);
+  fold.affordable = fold.affordable && !reads_much && fold.work <= allowed_work &&
+                    node.type.bytes() <= std::max(allowed, always_small_bytes);
   if (node.is<prim::Pad>()) fold.source_bytes = node.type.bytes();
   if (node.elements == 1) fold.follows_shapes = false;  // a scalar becomes a launch integer
   return fold;

@@ -25,6 +25,7 @@ constexpr BuiltInPass passes[] = {
     {"scale_products", scale_products},
     {"merge_products", merge_products},
     {"narrow_products", narrow_products, false},
+    {"keep_digits", keep_digits},
     {"fold_constants", fold_constants},
     {"gather_first", gather_first},
     {"simplify", simplify},

@@ -60,6 +60,8 @@ void merge_products(Ir& ir, const runtime::Settings& settings);
 /// Where the processor multiplies them, product(f32(x), f32(y)) becomes product(x, y) for 16-bit x and y. A
 /// product's precision may round its operands to that first.
 void narrow_products(Ir& ir, const runtime::Settings& settings);
+/// On the CPU, f32(f16(x)) becomes x where x follows a 16-bit layer, and only arithmetic reads it.
+void keep_digits(Ir& ir, const runtime::Settings& settings);
 /// Work on weights alone becomes a weight, which all plans share.
 void fold_constants(Ir& ir, const runtime::Settings& settings);
 /// gather(map(x)) becomes map(gather(x)) where it picks little: a row of a quantized table, or one step of a

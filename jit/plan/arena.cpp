@@ -4,6 +4,7 @@
 
 #include "jit/plan/lowering.h"
 #include "runtime/arithmetic.h"
+#include "runtime/memory_limit.h"
 
 namespace jitney::jit {
 namespace {
@@ -17,6 +18,7 @@ class Arena {
   int64_t size() const { return size_; }
 
   int64_t take(int64_t bytes) {
+    runtime::check_memory("a call with these shapes", size_, INT64_MAX / 2);  // so that no offset overflows
     const auto gap = std::ranges::find_if(
         gaps_, [&](const auto& free) { return free.second - free.first >= bytes || free.second == size_; });
     if (gap == gaps_.end()) return std::exchange(size_, size_ + bytes);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 #include "jit/graph/ir.h"
 
@@ -13,12 +12,6 @@ namespace {
 constexpr size_t most_loops_by_splitting = max_rank - 2;
 
 }  // namespace
-
-Shape natural_order(size_t rank) {
-  Shape order = Shape::filled(rank, 0);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 Domain::Domain(const Shape& shape) {
   forms_.reserve(16);

@@ -8,9 +8,6 @@
 
 namespace jitney::jit {
 
-/// 0, 1, 2, ...: the row-major order of axes.
-Shape natural_order(size_t rank);
-
 /// What a loop is for. Loops end up in this order.
 enum class Role : uint8_t { parallel, batch, row, y, x, reduced, column, depth, value };
 

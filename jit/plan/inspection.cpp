@@ -22,7 +22,7 @@ using runtime::Space;
 std::string list_refusals(const Ir& ir, const FusedGraph& fused) {
   const auto describe = [&](NodeId id) {
     return fmt::format("%{} {}{}", id, operation_name(ir[id]),
-                       ir[id].source.empty() ? "" : fmt::format(" ({})", ir[id].source));
+                       ir[id].source.empty() ? "" : fmt::format(" ({})", source_text(ir[id])));
   };
   std::string text;
   for (const FusedKernel& kernel : fused.kernels) {
@@ -144,7 +144,7 @@ Inspection inspect(const Graph& graph, const InputTypes& types, const std::vecto
   });
 }
 
-std::string optimize(const Graph& graph, const InputTypes& types) {
+std::string optimized_ir(const Graph& graph, const InputTypes& types) {
   return inspect(graph, types, {"optimized"}).stages[0].second;
 }
 

@@ -17,6 +17,7 @@
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
 #include "runtime/memory.h"
+#include "runtime/memory_limit.h"
 #include "runtime/workers.h"
 
 namespace jitney::jit {
@@ -70,6 +71,7 @@ class JitSource : public runtime::PlanSource {
     return splicer_.plan(*function_, request, [&](Traced& traced) {
       {
         const runtime::ScopedTimer timer(request.counters, Counter::trace_time);
+        traced.ir.is_decoder_step = true;
         run_passes(traced.ir, request.settings);
       }
       return compile(traced, request);
@@ -87,6 +89,7 @@ class JitSource : public runtime::PlanSource {
 
   std::shared_ptr<const runtime::Plan> compile(Traced& traced, const runtime::PlanRequest& request) const {
     PlanDraft draft = make_draft(traced, request);
+    runtime::check_memory(draft.plan, request.settings.max_memory);  // before anything is compiled for it
     complete(draft, request);
     const bool has_device_steps = uses_device(draft);
     draft.plan.steps.reserve(draft.steps.size());

@@ -77,7 +77,8 @@ KernelPointer KernelStore::load_or_compile(const cache::Hash& key, const StepDra
       KernelPointer kernel = link(step, *object);
       counters.add(Counter::disk_hits);
       return kernel;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::out_of_memory) throw;
       disk.discard(key);
     }
   }

@@ -13,8 +13,6 @@ namespace {
 constexpr int64_t points_per_task = 2048;
 // Past this, what a row keeps between passes would not fit L2, and is computed again instead.
 constexpr int64_t longest_kept_row = 64 * kib;
-// Equal terms drift by up to 5e-6 of their sum over this many additions.
-constexpr int64_t longest_f32_sum = 512;
 // A shorter run, such as a row of a pooling window, would leave most lanes idle.
 constexpr int64_t shortest_lane_run = 4;
 

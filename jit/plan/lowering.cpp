@@ -20,7 +20,7 @@ constexpr int64_t chunks_per_thread = 8;
 constexpr double most_chunk_cycles = 4e6;
 // Waking a worker takes some tens of microseconds. In a loop, it is still awake from the trip before.
 constexpr double least_parallel_cycles = 150e3;
-constexpr double least_parallel_cycles_in_a_loop = 30e3;
+constexpr double least_parallel_cycles_in_a_loop = 60e3;
 
 /// Three kernels that can run as one: a product, a row kernel over it, and a product with that.
 struct AttentionChain {

@@ -6,6 +6,9 @@
 
 namespace jitney::jit {
 
+/// Equal terms drift by up to 5e-6 of their sum over this many additions.
+inline constexpr int64_t longest_f32_sum = 512;
+
 /// Turns fused kernels into steps, and places their buffers in the arena.
 PlanDraft lower(Planner planner);
 

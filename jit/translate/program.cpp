@@ -12,6 +12,10 @@ namespace jitney::jit::translation {
 Id Program::add(Statement statement) {
   size_t hash = std::hash<std::string>()(statement.op) + statement.parameters.constant;
   for (const Id operand : statement.operands) hash = hash * 1000003 + operand;
+  hash = hash * 1000003 + statement.parameters.index;
+  for (const Shape* numbers : {&statement.type.shape, &statement.parameters.before}) {
+    for (const int64_t number : *numbers) hash = hash * 1000003 + number;
+  }
   for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
     const Statement& twin = statements_[entry->second];
     if (twin.op == statement.op && twin.operands == statement.operands && twin.type == statement.type &&
@@ -129,12 +133,6 @@ Program rebuild(const Program& program, const std::function<Id(Program&, Stateme
   for (const auto& [name, id] : program.inputs) result.inputs.push_back({name, successors[id]});
   for (const auto& [name, id] : program.outputs) result.outputs.push_back({name, successors[id]});
   return result;
-}
-
-Shape natural_order(size_t rank) {
-  Shape order = Shape::filled(rank, 0);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 Shape permuted(const Shape& list, const Shape& order) {

@@ -122,7 +122,6 @@ class Program {
 Program rebuild(const Program& program, const std::function<Id(Program&, Statement)>& rule);
 
 /// 0, 1, ... `rank` - 1.
-Shape natural_order(size_t rank);
 /// Element i is `list[order[i]]`.
 Shape permuted(const Shape& list, const Shape& order);
 Shape inverse_of(const Shape& order);

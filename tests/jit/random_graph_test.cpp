@@ -4,6 +4,7 @@
 
 #include "jitney/trace.h"
 #include "kernels/cpu/target.h"
+#include "tests/support/guarded.h"
 #include "tests/support/oracle.h"
 
 namespace jitney::test {
@@ -22,6 +23,9 @@ class SeedCheck {
     for (size_t i = 0; i < levels.size(); ++i) {
       Options options{.threads = 2, .targets = {"cpu:" + levels[i]}, .disk_cache = false};
       const Outputs outputs = expect_right(options, levels[i]);
+      EXPECT_TRUE(
+          stays_in_its_buffers(random_.graph(with_separate_blocks(options)), random_.inputs(), outputs))
+          << "JITNEY_TEST_SEED=" << seed_ << " (" << levels[i] << ")";
       // Compiling is what takes the time, so the levels take turns at the other modes.
       if (seed_ % levels.size() != i) continue;
       options.threads = 1;

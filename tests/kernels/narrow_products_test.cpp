@@ -59,10 +59,11 @@ class NarrowProducts : public testing::TestWithParam<std::string> {
     const auto observe = [&](std::string_view stage, std::string_view text) {
       plan += stage == "plan" ? text : "";
     };
-    const Outputs outputs = run(
-        graph(function,
-              {.threads = 3, .targets = {"cpu:" + GetParam()}, .precision = precision, .observer = observe}),
-        inputs);
+    Options options{.threads = 3, .targets = {"cpu:" + GetParam()}, .precision = precision};
+    const Graph separate = graph(function, with_separate_blocks(options));
+    options.observer = observe;
+    const Outputs outputs = run(graph(function, options), inputs);
+    EXPECT_TRUE(stays_in_its_buffers(separate, inputs, outputs));
     for (size_t i = 0; i < expected.size(); ++i)
       EXPECT_TRUE(tensors_agree(outputs[i], expected[i], tolerance)) << "output " << i << " of\n" << plan;
     return plan;
@@ -312,6 +313,32 @@ TEST(DequantizedWeights, OfAConvolutionAreWidenedOnce) {
   const Shape shape{200, 32, 1, 1};
   EXPECT_EQ(steps_with([&] { return jit::dequantize("", codes(i8, shape, 2), {noise({200, 1, 1, 1}, 3)}); }),
             steps_with([&] { return Value(noise(shape)); }));
+}
+
+TEST(HalfModels, KeepTheirDigitsBetweenLayers) {
+  const auto layers = [](Value x) {
+    const Value weight = noise({64, 64}, 2, f16);
+    return matmul(tanh(matmul(x, weight) * 0.125), weight);
+  };
+  const auto in_f32 = [](Value x) {
+    const Value weight = cast(noise({64, 64}, 2, f16), f32);
+    return cast(matmul(tanh(matmul(cast(x, f32), weight) * 0.125), weight), f16);
+  };
+  const Tensor x = noise({50, 64}, 1, f16);
+  expect_compiles_right(layers, {x}, 2e-3);
+  EXPECT_TRUE(same_bits(run(graph(layers), {x})[0], run(graph(in_f32), {x})[0]));
+}
+
+TEST(HalfModels, RoundWhatIsComparedOrMoved) {
+  const auto function = [](Value x) {
+    const Value y = matmul(x, noise({64, 64}, 2, f16));
+    const Value moved = slice(concat({y, x}, 0), 0, 0, y.size(0));
+    const Value z = matmul(x, noise({64, 64}, 3, f16));
+    return std::tuple(max(abs(y - moved), {}), all(any(z == max(z, 1, true), 1), {}));
+  };
+  const Outputs outputs = run(graph(function), {noise({50, 64}, 1, f16)});
+  EXPECT_TRUE(same_bits(outputs[0], Tensor::zeros(f16, {})));
+  EXPECT_TRUE(outputs[1].data<bool>()[0]);
 }
 
 TEST(Ranges, BothExtremesComeFromOnePass) {

@@ -15,14 +15,24 @@
 
 namespace {
 thread_local int64_t allocations = 0;
-}
+thread_local int64_t failing_allocation = -1;
+}  // namespace
 
-int64_t jitney::process::allocations_on_this_thread() { return allocations; }
+namespace jitney::process {
+
+int64_t allocations_on_this_thread() { return allocations; }
+
+FailingAllocation::FailingAllocation(int64_t spared) : number_(allocations + spared) {
+  failing_allocation = number_;
+}
+FailingAllocation::~FailingAllocation() { failing_allocation = -1; }
+
+}  // namespace jitney::process
 
 #ifndef JITNEY_SANITIZED
 
 void* operator new(size_t size, std::align_val_t alignment) {
-  ++allocations;
+  if (allocations++ == failing_allocation) throw std::bad_alloc();
   void* memory = nullptr;
   if (posix_memalign(&memory, std::max(static_cast<size_t>(alignment), sizeof memory), size) != 0) {
     throw std::bad_alloc();

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "runtime/arithmetic.h"
-#include "runtime/cpu_quota.h"
+#include "runtime/control_groups.h"
 #include "runtime/memory.h"
 #include "tests/support/compiled.h"
 
@@ -23,7 +23,8 @@ class CpuQuota : public testing::Test {
     std::filesystem::create_directories((root_ / name).parent_path());
     std::ofstream(root_ / name) << text;
   }
-  std::optional<int> quota() const { return runtime::cpu_quota(root_ / "membership", root_ / "mount"); }
+  runtime::ControlGroups groups() const { return {root_ / "membership", root_ / "mount"}; }
+  std::optional<int64_t> quota() const { return groups().cpu_quota(); }
 
  private:
   std::filesystem::path root_ = testing::TempDir() + "jitney-quota-" + std::to_string(getpid());
@@ -45,6 +46,17 @@ TEST_F(CpuQuota, ReadsTheOlderLayout) {
   EXPECT_EQ(quota(), std::nullopt);
   write("mount/cpu/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(quota(), 1);
+}
+
+TEST_F(CpuQuota, HasItsLikeForMemory) {
+  write("membership", "0::/pod/app\n");
+  write("mount/pod/app/memory.max", "max\n");
+  EXPECT_EQ(groups().memory_limit(), std::nullopt);
+  write("mount/pod/memory.max", "5000000000\n");
+  EXPECT_EQ(groups().memory_limit(), 5000000000);
+  write("membership", "7:memory:/docker/1\n");
+  write("mount/memory/memory.limit_in_bytes", "4096\n");
+  EXPECT_EQ(groups().memory_limit(), 4096);
 }
 
 TEST(PageHeap, LiveBlocksNeverOverlap) {

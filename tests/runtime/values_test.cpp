@@ -68,7 +68,9 @@ TEST(ShapeBasics, CountsIn64BitsAndRefusesWhatCannotExist) {
   constexpr int64_t large = int64_t{1} << 40;
   EXPECT_EQ(Shape{}.elements(), 1);
   EXPECT_EQ((Shape{large, 4}).elements(), 4 * large);
-  EXPECT_EQ((Shape{large, large, 0}).elements(), 0);
+  EXPECT_EQ((Shape{large, 4, 0}).elements(), 0);
+  // Its strides would overflow.
+  EXPECT_THAT(failure_of([] { (Shape{0, large, large}).elements(); }), Says(invalid_input, "2^56"));
   EXPECT_THAT(failure_of([] { (Shape{large, large}).elements(); }), Says(invalid_input, "2^56"));
   EXPECT_THAT(failure_of([] { (Shape{0, -1}).elements(); }), Says(invalid_input, "[0,-1]"));
   EXPECT_THAT(failure_of([] { Shape::filled(max_rank + 1, 1); }), Says(unsupported, "12 axes"));

@@ -4,6 +4,7 @@
 
 #include "jitney/jitney.h"
 #include "kernels/cpu/target.h"
+#include "tests/support/guarded.h"
 #include "tests/support/oracle.h"
 
 namespace jitney::test {
@@ -11,8 +12,8 @@ namespace jitney::test {
 /// Normally distributed, and the same for the same seed.
 Tensor noise(const Shape& shape, uint32_t seed = 1, DType dtype = f32);
 
-/// Checks a function against the evaluator at every CPU level, and that threads change no bit. Gives the
-/// counters of one plan.
+/// Checks a function against the evaluator at every CPU level, that threads change no bit, and that it keeps
+/// to its buffers. Gives the counters of one plan.
 template <class Function>
 Stats expect_compiles_right(const Function& function, const std::vector<Tensor>& inputs,
                             double tolerance = 1e-5) {
@@ -26,6 +27,8 @@ Stats expect_compiles_right(const Function& function, const std::vector<Tensor>&
       EXPECT_TRUE(tensors_agree(outputs[i], expected[i], tolerance)) << level << ", output " << i;
       EXPECT_TRUE(same_bits(shared[i], outputs[i])) << level << ", output " << i;
     }
+    const Graph separate = graph(function, with_separate_blocks({.threads = 3, .targets = {"cpu:" + level}}));
+    EXPECT_TRUE(stays_in_its_buffers(separate, inputs, outputs)) << level;
     stats = alone.stats();
   }
   return stats;

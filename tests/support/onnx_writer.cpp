@@ -55,11 +55,13 @@ struct ValueWriter {
 
 }  // namespace
 
-OnnxWriter& OnnxWriter::input(const std::string& name, DType dtype, const Shape& shape) {
+OnnxWriter& OnnxWriter::input(const std::string& name, DType dtype, const Shape& shape,
+                              const std::vector<std::string>& axis_names) {
   std::string axes;
-  for (const int64_t size : shape) {
+  for (size_t index = 0; index < shape.size(); ++index) {
     std::string axis;
-    if (size >= 0) Writer(axis).add_int64(1, size);
+    if (shape[index] >= 0) Writer(axis).add_int64(1, shape[index]);
+    if (index < axis_names.size()) Writer(axis).add_string(2, axis_names[index]);
     Writer(axes).add_message(1, axis);
   }
   Writer graph(graph_);

@@ -24,8 +24,9 @@ class OnnxWriter {
  public:
   explicit OnnxWriter(int64_t opset = 17) : opset_(opset) {}
 
-  /// A size of -1 is a free axis.
-  OnnxWriter& input(const std::string& name, DType dtype, const Shape& shape);
+  /// A size of -1 is a free axis. The first axes may have names.
+  OnnxWriter& input(const std::string& name, DType dtype, const Shape& shape,
+                    const std::vector<std::string>& axis_names = {});
   OnnxWriter& output(const std::string& name);
   OnnxWriter& initializer(const std::string& name, const Tensor& tensor);
   /// An initializer with these bytes, whatever its type needs.

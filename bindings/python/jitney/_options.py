@@ -30,6 +30,8 @@ class Options(TypedDict, total=False):
     specialize: Literal["automatic", "exact"] | None
     strict: Literal["off", "no_compile", "no_trace"] | None
     max_plans: int | None
+    max_memory: int | None
+    max_loop_trips: int | None
     disk_cache: bool | None
     cache_dir: Path | None
     cache_layers: Sequence[Path] | None

@@ -54,6 +54,7 @@ void lower_split_to_sequence(Call& call) {
     return call.set(make_sequence(split_sizes(x, call.read_integers(1), axis)));
   const int64_t size = call.has_input(1) ? call.read_integer(1) : 1;
   if (size < 1 || size > largest_extent) reject(call.op(), "cannot split into parts of {}", size);
+  Trace::current().spend(x.size(axis) / size);
   Values parts;
   for (int64_t start = 0; start < x.size(axis); start += size) {
     const Value part = slice(x, axis, start, start + size);

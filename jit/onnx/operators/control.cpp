@@ -81,9 +81,10 @@ size_t first_scan_operand(const NodeView& node) { return node.opset() < 9 ? 1 : 
 std::shared_ptr<const void> check_scan(const NodeView& node) {
   const auto operands = static_cast<int64_t>(node.input_count() - first_scan_operand(node));
   const int64_t scanned = node.integer("num_scan_inputs");
-  const int64_t rows = static_cast<int64_t>(node.output_count()) - (operands - scanned);
-  if (scanned < 1 || scanned > operands || rows < 0)
+  const auto outputs = static_cast<int64_t>(node.output_count());
+  if (scanned < 1 || scanned > operands || operands - scanned > outputs)
     node.malformed("it cannot scan {} of its {} inputs", scanned, operands);
+  const int64_t rows = outputs - (operands - scanned);
   expect_signature(node, "body", operands, node.output_count());
   for (const std::string_view name : {"directions", "scan_input_axes", "scan_input_directions",
                                       "scan_output_axes", "scan_output_directions"}) {
@@ -133,6 +134,7 @@ void lower_batched_scan(Call& call) {
   const size_t states = call.input_count() - 1 - call.integer("num_scan_inputs");
   const int64_t batch = call.input(states + 1).size(0);
   const int64_t longest = call.input(states + 1).size(1);
+  Trace::current().spend(batch);
   const std::vector<int64_t> lengths =
       call.has_input(0) ? call.read_integers(0) : std::vector(batch, longest);
   if (batch == 0 || lengths.size() != batch || std::ranges::min(lengths) < 1 ||
@@ -168,6 +170,7 @@ std::shared_ptr<const void> check_sequence_map(const NodeView& node) {
 
 void lower_sequence_map(Call& call) {
   const size_t length = items_of(call.any_input(0)).size();
+  Trace::current().spend(static_cast<int64_t>(length * call.input_count() / 8));
   std::vector<Values> arguments(length);
   for (size_t index = 0; index < call.input_count(); ++index) {
     const Value input = call.any_input(index);
@@ -178,7 +181,11 @@ void lower_sequence_map(Call& call) {
   std::vector<Values> mapped(call.output_count());
   for (const Values& inputs : arguments) {
     const Values outputs = call.subgraph("body", inputs);
-    for (size_t index = 0; index < outputs.size(); ++index) mapped[index].push_back(outputs[index]);
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (is_container(outputs[index].dtype()))
+        reject(call.op(), "expected the body to give tensors, got {}", describe(outputs[index]));
+      mapped[index].push_back(outputs[index]);
+    }
   }
   for (size_t index = 0; index < mapped.size(); ++index) call.set(index, make_sequence(mapped[index]));
 }

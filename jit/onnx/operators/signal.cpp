@@ -18,7 +18,8 @@ Value signal_input(Call& call) {
 }
 
 int64_t checked_length(const Call& call, int64_t length) {
-  if (length < 1 || length > longest_transform) reject(call.op(), "cannot transform {} points", length);
+  if (length < 1 || length > longest_transform)
+    reject(call.op(), "cannot transform {} points: expected 1 to {}", length, longest_transform);
   return length;
 }
 

@@ -86,7 +86,9 @@ std::shared_ptr<const void> prepare_vectorizer(const NodeView& node) {
 
   const std::span<const int64_t> columns = node.list("ngram_indexes");
   for (const int64_t column : columns) {
-    if (column < 0 || column >= INT32_MAX) node.malformed("ngram_indexes has the column {}", column);
+    constexpr int64_t most_columns = 1 << 24;
+    if (column < 0 || column >= std::max(most_columns, std::ssize(columns)))
+      node.malformed("ngram_indexes has the column {}", column);
     model.width = std::max(model.width, column + 1);
   }
   const std::vector<int64_t> tokens = tokens_of(pool, *model.pool);

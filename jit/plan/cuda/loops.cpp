@@ -3,6 +3,7 @@
 
 #include "jit/plan/cuda/device_step.h"
 #include "jit/plan/cuda/lowering.h"
+#include "jit/plan/lowering.h"
 #include "runtime/arithmetic.h"
 
 namespace jitney::jit::cuda {
@@ -21,8 +22,6 @@ constexpr int64_t most_pieces = 8;
 constexpr int64_t largest_group = 512;
 // Rows across the threads are summed up through shared memory, one thread's part after another.
 constexpr int64_t largest_strided_group = 32;
-// Equal terms drift by up to 5e-6 of their sum over this many additions.
-constexpr int64_t longest_f32_sum = 512;
 
 int64_t power_of_two(int64_t least) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));

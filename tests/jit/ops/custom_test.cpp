@@ -44,7 +44,7 @@ TEST(TensorExpressions, ReductionsNestOverAffineIndicesWithoutAGather) {
   });
   EXPECT_TRUE(
       tensors_agree(run(windows, {floats({2, 4}, {1, 2, 30, 4, 5, 6, 7, 8})})[0], floats({2}, {11, 34})));
-  EXPECT_THAT(optimize(windows, {TensorType{f32, {2, 4}}}), Not(HasSubstr("gather")));
+  EXPECT_THAT(optimized_ir(windows, {TensorType{f32, {2, 4}}}), Not(HasSubstr("gather")));
 }
 
 TEST(TensorExpressions, OtherIndicesAreGatheredAndChecked) {

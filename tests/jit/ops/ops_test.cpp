@@ -2,6 +2,7 @@
 
 #include "jitney/trace.h"
 #include "kernels/cpu/target.h"
+#include "tests/support/guarded.h"
 #include "tests/support/op_cases.h"
 #include "tests/support/oracle.h"
 
@@ -38,6 +39,13 @@ TEST_P(Op, InTheEvaluator) {
 TEST_P(Op, CompiledAtEveryLevel) {
   for (const std::string& level : kernels::runnable_cpu_levels()) {
     EXPECT_TRUE(runs_right(op_.operands.size(), {.targets = {"cpu:" + level}})) << level;
+  }
+}
+
+TEST_P(Op, BetweenGuardPages) {
+  for (const std::string& level : kernels::runnable_cpu_levels()) {
+    const Graph separate = graph_of(op_.operands.size(), with_separate_blocks({.targets = {"cpu:" + level}}));
+    EXPECT_TRUE(stays_in_its_buffers(separate, op_.operands, run(separate, op_.operands))) << level;
   }
 }
 

@@ -33,10 +33,10 @@ class Rule : public Pass {
 Value squared(Value x) { return pow(x, 2); }
 
 TEST(Instruments, SkipOnlyOptionalPasses) {
-  EXPECT_THAT(optimize(graph(squared), four_floats), Not(HasSubstr("pow")));
+  EXPECT_THAT(optimized_ir(graph(squared), four_floats), Not(HasSubstr("pow")));
   const auto skipper = std::make_shared<Skipper>();
   const Graph plain = graph(squared, {.instruments = {skipper}});
-  EXPECT_THAT(optimize(plain, four_floats), HasSubstr("pow"));
+  EXPECT_THAT(optimized_ir(plain, four_floats), HasSubstr("pow"));
   EXPECT_THAT(skipper->ran,
               testing::AllOf(testing::Contains("lower_convolutions"), Not(testing::Contains("simplify"))));
   EXPECT_EQ(plain.stats().kernels_compiled + plain.stats().memory_hits + plain.stats().plans_built, 0);
@@ -67,7 +67,7 @@ TEST(UserPasses, RewriteWithOrdinaryOps) {
 
 TEST(UserPasses, MistakesAreErrors) {
   const auto applying = [](std::optional<Value> (*rule)(Value)) {
-    return [=] { optimize(graph(squared, {.passes = {std::make_shared<Rule>(rule)}}), four_floats); };
+    return [=] { optimized_ir(graph(squared, {.passes = {std::make_shared<Rule>(rule)}}), four_floats); };
   };
   EXPECT_TRUE(fails_with(applying([](Value value) { return std::optional(cast(value, i8)); }),
                          ErrorCode::invalid_input, {"\"rule\"", "i8[4]", "f32[4]"}));

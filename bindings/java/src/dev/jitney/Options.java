@@ -119,6 +119,16 @@ public final class Options {
     return set("max_plans", String.valueOf(count));
   }
 
+  /** The bytes that one call may take, weights aside. 0: the machine's memory, or the container's. */
+  public Options maxMemory(long bytes) {
+    return set("max_memory", String.valueOf(bytes));
+  }
+
+  /** The trips of all loops in one call, where a decision on data counts as one. 0: no limit. */
+  public Options maxLoopTrips(long count) {
+    return set("max_loop_trips", String.valueOf(count));
+  }
+
   /** Whether kernels are read from and written to disk. */
   public Options diskCache(boolean enabled) {
     return set("disk_cache", String.valueOf(enabled));

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "runtime/plan.h"
+
+namespace jitney::runtime {
+
+/// The machine's memory, or the container's if that is less.
+int64_t available_memory();
+
+/// Throws `out_of_memory` if `what` takes more than the option `max_memory` allows.
+void check_memory(std::string_view what, int64_t bytes, int64_t max_memory);
+/// The same for a plan's arena, scratch memory and outputs.
+void check_memory(const Plan& plan, int64_t max_memory);
+
+}  // namespace jitney::runtime

@@ -1,0 +1,79 @@
+// The options that cap a call, and allocations that fail.
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/arithmetic.h"
+#include "tests/runtime/allocations.h"
+#include "tests/support/compiled.h"
+#include "tests/support/guarded.h"
+#include "tests/support/onnx_writer.h"
+
+namespace jitney::test {
+namespace {
+
+TEST(Limits, MemoryIsRefusedBeforeAnythingIsCompiled) {
+  const auto outer = [](Value x) { return sum(sort(unsqueeze(x, 1) * x), {}); };
+  const Graph capped = graph(outer, {.max_memory = mib});
+  EXPECT_TRUE(
+      fails_with([&] { run(capped, {noise({2000})}); }, ErrorCode::out_of_memory, {"max_memory is 1048576"}));
+  EXPECT_EQ(capped.stats().kernels_compiled + capped.stats().memory_hits + capped.stats().disk_hits, 0);
+  EXPECT_TRUE(tensors_agree(run(capped, {floats({2}, {1, 2})})[0], floats({}, {9})));
+}
+
+TEST(Limits, MemoryIsAtMostTheMachines) {
+  const Graph vast = graph([](Value x) { return broadcast_to(x, {int64_t{1} << 48}); });
+  EXPECT_TRUE(fails_with([&] { run(vast, {noise({1})}); }, ErrorCode::out_of_memory, {"max_memory"}));
+}
+
+TEST(Limits, LoopsMakeAsManyTripsAsAreAllowed) {
+  const auto count_down = [](Value x) {
+    return while_loop([](const std::vector<Value>& state) { return state[0] > 0; },
+                      [](const std::vector<Value>& state) { return std::vector{state[0] - 1}; }, {x})[0];
+  };
+  const Graph capped = graph(count_down, {.max_loop_trips = 5});
+  EXPECT_TRUE(
+      fails_with([&] { run(capped, {floats({}, {6})}); }, ErrorCode::unsupported, {"max_loop_trips = 5"}));
+  EXPECT_TRUE(tensors_agree(run(capped, {floats({}, {5})})[0], floats({}, {0})));
+}
+
+TEST(Limits, AFailedAllocationLeavesTheGraphWorking) {
+  OnnxWriter branch;
+  branch.node("Softmax", {"sums"}, "shares").output("shares");
+  OnnxWriter model;
+  model.input("x", f32, {-1, 40}).input("flag", boolean, {}).initializer("w", noise({40, 48}));
+  model.node("MatMul", {"x", "w"}, "sums").output("y");
+  model.node("If", {"flag"}, "y", {{"then_branch", branch.subgraph()}, {"else_branch", branch.subgraph()}});
+  const std::string bytes = model.bytes();
+  const Options options{.threads = 1};
+  const auto load_model = [&] { return load(std::as_bytes(std::span(bytes)), options); };
+  const Inputs inputs{noise({3, 40}, 2), Tensor::scalar(true)};
+  // This compiles the kernels. LLVM cannot be left in the middle, so it is only started with memory to spare.
+  const Tensor expected = run(load_model(), inputs)[0];
+
+  for (int64_t spared = 0;; ++spared) {
+    std::optional<Graph> graph;
+    const process::FailingAllocation failing(spared);
+    try {
+      graph = load_model();
+      run(*graph, inputs);
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::out_of_memory) << error.what();
+    }
+    if (!failing.has_failed()) break;
+    ASSERT_TRUE(same_bits(run(graph ? *graph : load_model(), inputs)[0], expected)) << spared;
+  }
+}
+
+TEST(GuardPages, TouchTheChosenEdge) {
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  const auto is_readable = [&](const std::byte* at) { return syscall(SYS_write, ends[1], at, 1) == 1; };
+  const GuardedMemory front(100, Edge::front);
+  const GuardedMemory back(100, Edge::back);
+  EXPECT_TRUE(is_readable(front.data()) && is_readable(back.data() + 99));
+  EXPECT_FALSE(is_readable(front.data() - 1) || is_readable(back.data() + 100));
+  for (const int end : ends) close(end);
+}
+
+}  // namespace
+}  // namespace jitney::test
