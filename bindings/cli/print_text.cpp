@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "jitney/testing.h"
+#include "printable.h"
 
 namespace jitney::cli {
 namespace {
@@ -37,8 +38,8 @@ std::string kernel_origins(const Stats& stats) {
 
 void print_tensors(const std::vector<TensorReport>& tensors) {
   for (const auto& [name, type, file, value] : tensors) {
-    fmt::print("{}: {}{}{}\n", name, to_string(type), file.empty() ? "" : " -> ", file);
-    if (value) fmt::print("{}\n", testing::text_of(*value));
+    fmt::print("{}: {}{}{}\n", printable(name), to_string(type), file.empty() ? "" : " -> ", file);
+    if (value) fmt::print("{}\n", printable_lines(testing::text_of(*value)));
   }
 }
 
@@ -85,7 +86,7 @@ void print_profile(const std::vector<StepProfile>& steps, const MachinePeaks& pe
                duration(step.seconds), all.sum.seconds > 0 ? 100 * step.seconds / all.sum.seconds : 0,
                rate(step.flops) / 1e9, 100 * rate(step.flops) / peaks.flops_per_second,
                rate(step.bytes) / 1e9, 100 * rate(step.bytes) / peaks.bytes_per_second, step.kernel,
-               summarize(step.sources));
+               printable(summarize(step.sources)));
   };
 
   print_header("step", "kernel and nodes");
@@ -107,7 +108,9 @@ std::string declared_type(const TensorInfo& info) {
   if (info.axes && !info.key_dtype) {
     std::vector<std::string> sizes;
     for (const Axis& axis : *info.axes) {
-      sizes.push_back(axis.size >= 0 ? std::to_string(axis.size) : axis.name.empty() ? "?" : axis.name);
+      sizes.push_back(axis.size >= 0      ? std::to_string(axis.size)
+                      : axis.name.empty() ? "?"
+                                          : printable(axis.name));
     }
     text += fmt::format("[{}]", fmt::join(sizes, ","));
   }
@@ -131,21 +134,23 @@ void print(const InspectReport& report) {
   print_text("producer", metadata.producer_name);
   print_text("producer's version", metadata.producer_version);
   for (const auto& [domain, opset] : metadata.opsets) {
-    fmt::print("opset {}: {}\n", domain.empty() ? "ai.onnx" : domain, opset);
+    fmt::print("opset {}: {}\n", domain.empty() ? "ai.onnx" : printable(domain), opset);
   }
-  for (const auto& [key, value] : metadata.properties) print_text("property " + key, value);
+  for (const auto& [key, value] : metadata.properties) print_text("property " + printable(key), value);
   for (const TensorInfo& input : report.model.inputs)
-    fmt::print("input {}: {}\n", input.name, declared_type(input));
+    fmt::print("input {}: {}\n", printable(input.name), declared_type(input));
   for (const TensorInfo& output : report.model.outputs)
-    fmt::print("output {}: {}\n", output.name, declared_type(output));
-  for (const auto& [name, count] : report.model.operators) fmt::print("operator {}: {}\n", name, count);
+    fmt::print("output {}: {}\n", printable(output.name), declared_type(output));
+  for (const auto& [name, count] : report.model.operators)
+    fmt::print("operator {}: {}\n", printable(name), count);
   for (const auto& [stage, text] : report.inspection.stages) {
-    if (!text.empty()) fmt::print("\n== {} ==\n{}", stage, text);
+    if (!text.empty()) fmt::print("\n== {} ==\n{}", stage, printable_lines(text));
   }
   for (const auto& [pass, seconds] : report.pass_seconds)
     fmt::print("pass {}: {:.3f} ms\n", pass, seconds * 1e3);
   std::fflush(stdout);
-  for (const std::string& problem : report.model.unsupported) fmt::print(stderr, "jitney: {}\n", problem);
+  for (const std::string& problem : report.model.unsupported)
+    fmt::print(stderr, "jitney: {}\n", printable(problem));
 }
 
 void print_steps(const Stats& stats) {
@@ -196,7 +201,7 @@ void print(const BenchReport& report) {
 void print(const ExportReport& report) {
   for (const ExportedModel& model : report.graphs) {
     const bool has_range = model.shape_count > 1;
-    fmt::print("{}:{}\n", model.name,
+    fmt::print("{}:{}\n", printable(model.name),
                has_range ? fmt::format(" {} sets of shapes, from", model.shape_count) : "");
     print_tensors(model.first);
     if (!has_range) continue;
@@ -229,10 +234,10 @@ void print(const CompareReport& report) {
                median && ours ? fmt::format("{:.2f}", *median / *ours) : "-", system.version);
   }
   for (const SystemReport& system : report.systems) {
-    if (!system.detail.empty()) fmt::print("\n{}: {}\n", system.name, system.detail);
+    if (!system.detail.empty()) fmt::print("\n{}: {}\n", system.name, printable_lines(system.detail));
     if (const auto& first = system.first_difference) {
-      fmt::print("  the first node that differs is {:?} ({}), in {:?}: {}\n", first->node, first->op,
-                 first->value, first->detail);
+      fmt::print("  the first node that differs is {:?} ({}), in {:?}: {}\n", first->node,
+                 printable(first->op), first->value, printable_lines(first->detail));
     }
   }
 }
@@ -271,7 +276,7 @@ void print_text(const Report& report) {
 
 void print_text(const CaseReport& report) {
   fmt::print("{:<7} {}{}{}\n", to_string(report.verdict), report.folder, report.detail.empty() ? "" : ": ",
-             report.detail);
+             printable_lines(report.detail));
   std::fflush(stdout);
 }
 

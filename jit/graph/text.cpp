@@ -80,8 +80,8 @@ std::string operation_name(const Node& node) {
   return node.is<prim::Host>() ? line : line.substr(0, line.find(' '));
 }
 
-std::string source_text(const Node& node) {
-  const std::string quoted = fmt::format("{:?}", node.source);
+std::string one_line(std::string_view text) {
+  const std::string quoted = fmt::format("{:?}", text);
   return quoted.substr(1, quoted.size() - 2);
 }
 
@@ -93,7 +93,7 @@ std::string to_text(const Ir& ir) {
     const Node& node = ir[id];
     text += fmt::format("%{}: {} = {}", id, to_string(node.type),
                         std::visit(Description{node, list_nodes(node.inputs)}, node.primitive));
-    if (!node.source.empty()) text += fmt::format("  # {}", source_text(node));
+    if (!node.source.empty()) text += fmt::format("  # {}", one_line(node.source));
     text += '\n';
   }
   return text + "return" + list_nodes(ir.outputs) + '\n';

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "jit/graph/node.h"
 
@@ -9,7 +10,7 @@ namespace jitney::jit {
 /// The word that a node's line in the text of a graph begins with, such as "reduce.add".
 std::string operation_name(const Node& node);
 
-/// The name of the model's node, escaped as in C++ so that it is one line of UTF-8.
-std::string source_text(const Node& node);
+/// Escapes as in C++, so that a name from a model is one line of UTF-8.
+std::string one_line(std::string_view text);
 
 }  // namespace jitney::jit

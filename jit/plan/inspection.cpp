@@ -22,7 +22,7 @@ using runtime::Space;
 std::string list_refusals(const Ir& ir, const FusedGraph& fused) {
   const auto describe = [&](NodeId id) {
     return fmt::format("%{} {}{}", id, operation_name(ir[id]),
-                       ir[id].source.empty() ? "" : fmt::format(" ({})", source_text(ir[id])));
+                       ir[id].source.empty() ? "" : fmt::format(" ({})", one_line(ir[id].source)));
   };
   std::string text;
   for (const FusedKernel& kernel : fused.kernels) {
