@@ -27,7 +27,7 @@ JITNEY_REFUSE(jitney_cut_out, const jitney_graph*, const char*, const char*, jit
 JITNEY_REFUSE(jitney_translate, const jitney_graph*, const jitney_input_type*, size_t, const char*,
               const char*)
 JITNEY_REFUSE(jitney_measure_peaks, const jitney_options*, jitney_table**)
-JITNEY_REFUSE(jitney_optimize, const jitney_graph*, const jitney_tensor_list*, jitney_table**)
+JITNEY_REFUSE(jitney_optimized_ir, const jitney_graph*, const jitney_tensor_list*, jitney_table**)
 
 JITNEY_REFUSE(jitney_export_create, jitney_export**)
 JITNEY_REFUSE(jitney_export_add_types, jitney_export*, const char*, const jitney_graph*,

@@ -33,8 +33,8 @@ InputTypes input_types(const Graph& graph, std::span<const jitney_input_type> in
   return types;
 }
 
-std::vector<InputTypes> types_in(const Graph& graph, const char* ranges, int64_t most_plans) {
-  return types_over(graph, text_of(ranges, "ranges"), most_plans == 0 ? default_range_limit : most_plans);
+std::vector<InputTypes> types_in(const Graph& graph, const char* ranges, int64_t range_limit) {
+  return types_over(graph, text_of(ranges, "ranges"), range_limit == 0 ? default_range_limit : range_limit);
 }
 
 }  // namespace jitney::c

@@ -57,9 +57,9 @@ jitney_status jitney_export_add_types(jitney_export* bundle, const char* name, c
 }
 
 jitney_status jitney_export_add_ranges(jitney_export* bundle, const char* name, const jitney_graph* graph,
-                                       const char* ranges, int64_t most_plans) {
+                                       const char* ranges, int64_t range_limit) {
   return guarded([&] {
-    open(bundle).add(text_of(name, "name"), open(graph), types_in(open(graph), ranges, most_plans));
+    open(bundle).add(text_of(name, "name"), open(graph), types_in(open(graph), ranges, range_limit));
   });
 }
 

@@ -146,9 +146,9 @@ jitney_status jitney_prepare_types(const jitney_graph* graph, const jitney_input
   });
 }
 
-jitney_status jitney_prepare_ranges(const jitney_graph* graph, const char* ranges, int64_t most_plans,
+jitney_status jitney_prepare_ranges(const jitney_graph* graph, const char* ranges, int64_t range_limit,
                                     int32_t threads, const jitney_limits* limits) {
   return guarded([&] {
-    prepare_all(open(graph), types_in(open(graph), ranges, most_plans), {threads, limits_of(limits)});
+    prepare_all(open(graph), types_in(open(graph), ranges, range_limit), {threads, limits_of(limits)});
   });
 }

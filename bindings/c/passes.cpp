@@ -71,10 +71,10 @@ jitney_status jitney_options_add_pass(jitney_options* options, const char* name,
   });
 }
 
-jitney_status jitney_optimize(const jitney_graph* graph, const jitney_tensor_list* examples,
-                              jitney_table** table) {
+jitney_status jitney_optimized_ir(const jitney_graph* graph, const jitney_tensor_list* examples,
+                                  jitney_table** table) {
   return give(table,
-              [&] { return Table({{"ir", optimize(open(graph), types_of(open(examples).inputs()))}}); });
+              [&] { return Table({{"ir", optimized_ir(open(graph), types_of(open(examples).inputs()))}}); });
 }
 
 jitney_status jitney_value_node(jitney_value value, jitney_table** table, jitney_value_list** inputs) {

@@ -325,9 +325,9 @@ JITNEY_API jitney_status jitney_prepare(const jitney_graph* graph, const jitney_
                                         int32_t threads, const jitney_limits* limits);
 JITNEY_API jitney_status jitney_prepare_types(const jitney_graph* graph, const jitney_input_type* inputs,
                                               size_t count, int32_t threads, const jitney_limits* limits);
-/* "batch=1..8, seq=16..512:16", spanning at most `most_plans` sets of shapes; 0 means 4096. */
+/* "batch=1..8, seq=16..512:16", spanning at most `range_limit` sets of shapes; 0 means 4096. */
 JITNEY_API jitney_status jitney_prepare_ranges(const jitney_graph* graph, const char* ranges,
-                                               int64_t most_plans, int32_t threads,
+                                               int64_t range_limit, int32_t threads,
                                                const jitney_limits* limits);
 
 /* A row for each step: kernel, sources, seconds, flops, bytes, target. */
@@ -361,7 +361,7 @@ JITNEY_API jitney_status jitney_export_add_types(jitney_export* bundle, const ch
                                                  size_t count);
 JITNEY_API jitney_status jitney_export_add_ranges(jitney_export* bundle, const char* name,
                                                   const jitney_graph* graph, const char* ranges,
-                                                  int64_t most_plans);
+                                                  int64_t range_limit);
 /* Sets a field of jitney::ExportOptions: "targets", "name", "thread_counts", "l2_sizes" or "linker". */
 JITNEY_API jitney_status jitney_export_set_list(jitney_export* bundle, const char* name,
                                                 const char* const* texts, size_t count);
@@ -443,8 +443,8 @@ JITNEY_API jitney_status jitney_options_add_pass(jitney_options* options, const 
                                                  jitney_traced_fn function, void* user,
                                                  jitney_release_fn release);
 /* One row, whose column "ir" has the graph after all passes, for inputs of the examples' types. */
-JITNEY_API jitney_status jitney_optimize(const jitney_graph* graph, const jitney_tensor_list* examples,
-                                         jitney_table** table);
+JITNEY_API jitney_status jitney_optimized_ir(const jitney_graph* graph, const jitney_tensor_list* examples,
+                                             jitney_table** table);
 
 /* The rest of this header, but for the list of ops, works only inside a traced callback. */
 

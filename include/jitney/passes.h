@@ -82,6 +82,6 @@ class JITNEY_API Pass {
 };
 
 /// The graph as text after all passes, up to the first point where tracing needs data. Nothing is compiled.
-JITNEY_API std::string optimize(const Graph& graph, const InputTypes& types);
+JITNEY_API std::string optimized_ir(const Graph& graph, const InputTypes& types);
 
 }  // namespace jitney

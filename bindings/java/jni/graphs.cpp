@@ -165,12 +165,12 @@ JITNEY_NATIVE(void, prepareShapes, jlong graph, jbyteArray names, jobjectArray s
   });
 }
 
-JITNEY_NATIVE(void, prepareRanges, jlong graph, jbyteArray ranges, jlong most_plans, jint threads,
+JITNEY_NATIVE(void, prepareRanges, jlong graph, jbyteArray ranges, jlong range_limit, jint threads,
               jlong cancellation, jlong deadline) {
   entry(env, [&] {
     const jitney_limits limits{Address{cancellation}, deadline};
     check(env,
-          jitney_prepare_ranges(Address{graph}, Bytes(env, ranges).data(), most_plans, threads, &limits));
+          jitney_prepare_ranges(Address{graph}, Bytes(env, ranges).data(), range_limit, threads, &limits));
   });
 }
 
@@ -197,10 +197,10 @@ JITNEY_NATIVE(void, exportTypes, jlong bundle, jbyteArray name, jlong graph, jby
 }
 
 JITNEY_NATIVE(void, exportRanges, jlong bundle, jbyteArray name, jlong graph, jbyteArray ranges,
-              jlong most_plans) {
+              jlong range_limit) {
   entry(env, [&] {
     check(env, jitney_export_add_ranges(Address{bundle}, Bytes(env, name).data(), Address{graph},
-                                        Bytes(env, ranges).data(), most_plans));
+                                        Bytes(env, ranges).data(), range_limit));
   });
 }
 

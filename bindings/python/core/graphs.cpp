@@ -63,7 +63,7 @@ template <class Function>
 void limited(const Cancellation* cancellation, std::optional<int64_t> timeout, Function function) {
   jitney_status status = JITNEY_OK;
   {
-    const Interruptible scope(cancellation ? cancellation->get() : nullptr);
+    const Interruptible scope(cancellation);
     const jitney_limits limits{scope.cancellation(), timeout ? jitney_now() + *timeout : 0};
     status = without_gil([&] { return function(&limits); });
   }
@@ -119,11 +119,11 @@ void prepare_shapes(const Graph& graph, const Names& names, const Shapes& shapes
   });
 }
 
-void prepare_ranges(const Graph& graph, const std::string& ranges, int64_t most_plans, int32_t threads,
+void prepare_ranges(const Graph& graph, const std::string& ranges, int64_t range_limit, int32_t threads,
                     const Cancellation* cancellation, std::optional<int64_t> timeout) {
   const char* text = c_text(ranges);
   limited(cancellation, timeout, [&](const auto* limits) {
-    return jitney_prepare_ranges(graph.get(), text, most_plans, threads, limits);
+    return jitney_prepare_ranges(graph.get(), text, range_limit, threads, limits);
   });
 }
 
@@ -156,10 +156,8 @@ void define_options(nb::module_& module) {
   module.def("option_fields", [] { return rows_from(jitney_option_fields); });
   module.def("pass_names", [] { return rows_from(jitney_pass_names); });
 
-  nb::class_<Cancellation>(module, "Cancellation").def("cancel", [](const Cancellation& self) {
-    check(jitney_cancel(self.get()));
-  });
-  module.def("cancellation", [] { return make<jitney_cancellation>(jitney_cancellation_create); });
+  nb::class_<Cancellation>(module, "Cancellation").def("cancel", &Cancellation::cancel);
+  module.def("cancellation", [] { return Cancellation(); });
 }
 
 void define_bundles(nb::module_& module) {
@@ -174,9 +172,9 @@ void define_bundles(nb::module_& module) {
           })
       .def("add_ranges",
            [](const Export& self, const std::string& name, const Graph& graph, const std::string& ranges,
-              int64_t most_plans) {
-             check(
-                 jitney_export_add_ranges(self.get(), c_text(name), graph.get(), c_text(ranges), most_plans));
+              int64_t range_limit) {
+             check(jitney_export_add_ranges(self.get(), c_text(name), graph.get(), c_text(ranges),
+                                            range_limit));
            })
       .def(
           "write",
@@ -236,7 +234,7 @@ void define_graphs(nb::module_& module) {
       .def("run_into", run_into, "names"_a, "inputs"_a, "out"_a, cancellation, timeout, "stream"_a)
       .def("prepare", prepare, "names"_a, "inputs"_a, "threads"_a, cancellation, timeout)
       .def("prepare_shapes", prepare_shapes, "names"_a, "shapes"_a, "threads"_a, cancellation, timeout)
-      .def("prepare_ranges", prepare_ranges, "ranges"_a, "most_plans"_a, "threads"_a, cancellation, timeout)
+      .def("prepare_ranges", prepare_ranges, "ranges"_a, "range_limit"_a, "threads"_a, cancellation, timeout)
       .def("profile",
            [](const Graph& self, const Names& names, const nb::list& tensors, int32_t runs) {
              return rows_from(jitney_profile, self.get(), list_of(names, tensors).get(), runs);

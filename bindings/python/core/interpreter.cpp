@@ -28,6 +28,8 @@ unsigned long main_thread = 0;
 PyObject* get_handler = nullptr;
 PyObject* default_handler = nullptr;
 bool is_watched = false;
+/// What the caller gave to the call that is watched.
+const Cancellation* followed = nullptr;
 
 struct sigaction pythons_action;
 /// Whoever takes this out owns it, so the handler never sees one that has been released.
@@ -108,6 +110,13 @@ void drop_released() noexcept {
   }
 }
 
+void Cancellation::cancel() {
+  is_cancelled = true;
+  check(jitney_cancel(handle.get()));
+  if (const jitney_cancellation* follower = followed == this ? watched.load() : nullptr)
+    check(jitney_cancel(follower));
+}
+
 void Interruptible::set_up() {
   main_thread =
       nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
@@ -118,18 +127,20 @@ void Interruptible::set_up() {
   default_handler = nb::object(signals.attr("default_int_handler")).release().ptr();
 }
 
-Interruptible::Interruptible(const jitney_cancellation* given) : cancellation_(given) {
+Interruptible::Interruptible(const Cancellation* given)
+    : cancellation_(given ? given->handle.get() : nullptr) {
   if (is_watched || PyThread_get_thread_ident() != main_thread) return;
   if (nb::handle(get_handler)(SIGINT).ptr() != default_handler) return;
   // Native code may have put its own handler in place of Python's.
   sigaction(SIGINT, nullptr, &pythons_action);
   const auto handler = pythons_action.sa_handler;
   if ((pythons_action.sa_flags & SA_SIGINFO) || handler == SIG_DFL || handler == SIG_IGN) return;
+  if (given && given->is_cancelled) return;
 
-  const Cancellation own = given ? Cancellation() : make<jitney_cancellation>(jitney_cancellation_create);
-  cancellation_ = given ? given : own.get();
-  jitney_retain(cancellation_);
-  watched = cancellation_;
+  jitney_cancellation* own = nullptr;
+  check(jitney_cancellation_create(&own));
+  watched = cancellation_ = own;
+  followed = given;
   struct sigaction action = pythons_action;
   action.sa_handler = interrupt;
   sigaction(SIGINT, &action, nullptr);
@@ -140,6 +151,7 @@ Interruptible::~Interruptible() {
   if (!is_watching_) return;
   sigaction(SIGINT, &pythons_action, nullptr);
   jitney_release(watched.exchange(nullptr));
+  followed = nullptr;
   is_watched = false;
 }
 

@@ -107,7 +107,6 @@ using Tensor = Handle<jitney_tensor>;
 using TensorList = Handle<jitney_tensor_list>;
 using Graph = Handle<jitney_graph>;
 using Options = Handle<jitney_options>;
-using Cancellation = Handle<jitney_cancellation>;
 
 /// Calls a function whose last parameter receives a handle.
 template <class T, class Function, class... Arguments>
@@ -137,10 +136,19 @@ jitney_status call_back(void* function, const jitney_value* inputs, size_t count
 /// A dict for each row.
 nb::list rows_of(const Handle<jitney_table>& table);
 
-/// While it lasts, Ctrl-C cancels a call on the main thread, unless the program handles SIGINT itself.
+/// The GIL guards it.
+struct Cancellation {
+  void cancel();
+
+  Handle<jitney_cancellation> handle = make<jitney_cancellation>(jitney_cancellation_create);
+  bool is_cancelled = false;
+};
+
+/// While it lasts, Ctrl-C cancels a call on the main thread, unless the program handles SIGINT itself. Such a
+/// call gets a cancellation of its own that follows `given`, which Ctrl-C thus leaves fit for later calls.
 class Interruptible {
  public:
-  explicit Interruptible(const jitney_cancellation* given);
+  explicit Interruptible(const Cancellation* given);
   ~Interruptible();
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;

@@ -23,10 +23,10 @@ void define_passes(nb::module_& module) {
     const char* text = c_text(name);
     check(jitney_options_add_pass(options.get(), text, call_back, function.inc_ref().ptr(), release_later));
   });
-  module.def("optimize",
+  module.def("optimized_ir",
              [](const Graph& graph, const std::vector<std::string>& names, const nb::list& examples) {
                const TensorList list = list_of(names, examples);
-               return rows_of(make_without_gil<jitney_table>(jitney_optimize, graph.get(), list.get()));
+               return rows_of(make_without_gil<jitney_table>(jitney_optimized_ir, graph.get(), list.get()));
              });
   module.def("node_of", [](jitney_value value) {
     Handle<jitney_table> table;

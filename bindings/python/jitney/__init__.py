@@ -24,7 +24,7 @@ from ._load import bundle_graphs, load
 from ._options import Options, pass_names
 from ._outputs import Outputs
 from ._passes import IrNode, node_of
-from ._run import Cancellation, optimize, prepare, prepare_ranges, prepare_shapes, profile, run
+from ._run import Cancellation, optimized_ir, prepare, prepare_ranges, prepare_shapes, profile, run
 from ._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -101,7 +101,7 @@ __all__ = [
     "max_over",
     "min_over",
     "node_of",
-    "optimize",
+    "optimized_ir",
     "pass_names",
     "prepare",
     "prepare_ranges",

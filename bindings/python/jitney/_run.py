@@ -108,21 +108,24 @@ def prepare_ranges(
     graph: Graph,
     ranges: str,
     *,
-    most_plans: int = 0,
+    range_limit: int = 0,
     threads: int = 0,
     timeout: float | None = None,
     cancellation: Cancellation | None = None,
 ) -> None:
-    """The same for the sizes of named axes, as in "batch=1..8, seq=16..512:16". `most_plans=0` means 4096."""
-    graph._handle.prepare_ranges(ranges, most_plans, threads, *limits_of(cancellation, timeout))
+    """The same for the sizes of named axes, as in "batch=1..8, seq=16..512:16".
+
+    They may span at most `range_limit` sets of shapes; 0 means 4096.
+    """
+    graph._handle.prepare_ranges(ranges, range_limit, threads, *limits_of(cancellation, timeout))
 
 
-def profile(graph: Graph, inputs: object = (), *, runs: int = 10) -> list[dict[str, Any]]:
+def profile(graph: Graph, inputs: object = (), *, runs: int = 20) -> list[dict[str, Any]]:
     """Times each step. A row has its target, kernel, sources, seconds, flops and bytes."""
     return graph._handle.profile(*arguments_of(graph, inputs), runs)
 
 
-def optimize(graph: Graph, shapes: object = ()) -> str:
+def optimized_ir(graph: Graph, shapes: object = ()) -> str:
     """The graph as text after all passes, with nothing compiled.
 
     A shape has the type that the model declares, or else f32. An array stands for its own type and shape.
@@ -134,4 +137,4 @@ def optimize(graph: Graph, shapes: object = ()) -> str:
         for name, each in zip(names or [*declared, *[""] * len(given)], given, strict=False)
     ]
     arguments = dict(zip(names, examples, strict=True)) if names else examples
-    return str(_core.optimize(graph._handle, *arguments_of(graph, arguments))[0]["ir"])
+    return str(_core.optimized_ir(graph._handle, *arguments_of(graph, arguments))[0]["ir"])

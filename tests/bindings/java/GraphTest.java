@@ -78,7 +78,9 @@ class GraphTest {
     assertEquals(Map.of("", 17L), graph.metadata().opsets());
     assertEquals(Map.of("labels", "cat,dog"), graph.metadata().properties());
     assertEquals(Optional.empty(), Jitney.graph(x -> x).inputs().get(0).axes());
-    assertTrue(Jitney.profile(graph, ones(2), 2).get(0).sources().contains("rectify"));
+    var step = Jitney.profile(graph, ones(2), 2).get(0);
+    assertTrue(step.sources().contains("rectify"));
+    assertEquals("cpu", step.target());
   }
 
   @Test
@@ -116,7 +118,7 @@ class GraphTest {
     assertEquals(4, graph.stats().planHits());
     assertTrue(Jitney.processStats().asMap().get("trace_seconds").doubleValue() > 0);
     TensorTest.assertRefused(
-        "more than 2", () -> Jitney.prepareRanges(graph, "batch=1..3", new PrepareOptions().mostPlans(2)));
+        "more than 2", () -> Jitney.prepareRanges(graph, "batch=1..3", new PrepareOptions().rangeLimit(2)));
   }
 
   @Test
@@ -138,7 +140,7 @@ class GraphTest {
     assertTrue(heard.containsAll(List.of("cache", "trace", "plan")), heard.toString());
     assertFalse(heard.contains("simplify"));
 
-    assertEquals(new Cache.Usage(9, 1 << 20), Cache.state(options).limit());
+    assertEquals(new Cache.Usage(9, 1 << 20), Cache.stats(options).limit());
     assertEquals("", Cache.list(options).get(0).problem());
     assertEquals(List.of(), Cache.verify(options));
     assertEquals(0, Cache.prune(options).entries());

@@ -1,4 +1,4 @@
-"""Graphs that between them use the records of a CPU's plans. version_1.tar.xz holds them, so none may change."""
+"""Graphs that together use the records of a CPU's plans. version_1.tar.xz holds them, so none may change."""
 
 import jitney as jt
 import numpy as np

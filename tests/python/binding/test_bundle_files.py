@@ -11,8 +11,8 @@ import jitney as jt
 import numpy as np
 import pytest
 from bundled import fixture_graphs
-from command import PROGRAMS, ROOT, Classifier
-from graphs import run_script
+from command import PROGRAMS, ROOT, Classifier, run_model
+from graphs import double, run_script
 
 LIBRARIES = PROGRAMS.parent / "lib"
 
@@ -58,6 +58,13 @@ def test_the_metadata_describes_the_bundle(bundle):
     del files["metadata.json"]
     assert {file["path"]: file["bytes"] for file in metadata["files"]} == files
     assert {target["shared_library"], target["static_library"], "include/model_bundle.h"} < set(files)
+
+
+def test_the_command_saves_the_outputs_of_a_traced_function(tmp_path):
+    x = np.float32([1, 2, 3])
+    jt.export(double, tmp_path / "bundle", shapes=[{"x": x}], thread_counts=[1])
+    y, _ = run_model(tmp_path / "bundle", tmp_path, {"x": x})
+    np.testing.assert_array_equal(y, 2 * x)
 
 
 def test_damage_to_any_file_is_refused_by_name(bundle, classifier):

@@ -82,6 +82,8 @@ def test_plans_share_their_kernels_and_weights(tmp_path, classifier):
 def test_a_product_of_ranges_past_the_limit_is_refused(tmp_path, classifier):
     with pytest.raises(jt.InvalidInputError, match="more than 4096 sets of shapes"):
         jt.export(jt.load(classifier.path), tmp_path / "bundle", ranges="batch=1..4097")
+    with pytest.raises(jt.InvalidInputError, match="more than 2 sets of shapes"):
+        jt.export(jt.load(classifier.path), tmp_path / "bundle", ranges="batch=1..3", range_limit=2)
 
 
 def test_any_number_of_threads_gives_the_same_bits(tmp_path):

@@ -29,7 +29,8 @@ def decoder(random):
     proto = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": 20, "com.microsoft": 1]>
         step (float[batch, fresh, 64] x0, int32[batch, seen] mask, {caches("")})
-            => (float[batch, fresh, 64] x{LAYERS}, {caches("_out")}) <int64[1] axis = {{1}}, int32 one = {{1}}> {{
+            => (float[batch, fresh, 64] x{LAYERS}, {caches("_out")})
+            <int64[1] axis = {{1}}, int32 one = {{1}}> {{
           count = ReduceSum <keepdims = 0> (mask, axis)
           last = Sub(count, one)
           shape = Shape <start = 1> (mask)

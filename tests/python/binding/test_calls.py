@@ -3,6 +3,7 @@ import dataclasses
 import jitney as jt
 import numpy as np
 import pytest
+from command import ROOT
 from graphs import AFFINE, double, endless, model
 from numpy.testing import assert_array_equal
 
@@ -77,12 +78,19 @@ def test_every_way_to_prepare_lifts_strictness():
         jt.run(graph, [X, 2])
     jt.prepare(graph, [X, 2])
     jt.prepare_shapes(graph, {"x": (3, 3), "scale": ()}, threads=1)
+    with pytest.raises(jt.InvalidInputError, match="more than 1 "):
+        jt.prepare_ranges(graph, "n=4..5", range_limit=1)
     jt.prepare_ranges(graph, "n=4..5")
     for rows in range(2, 6):
         assert jt.run(graph, [np.ones((rows, 3), np.float32), 2])[0].shape == (rows, 3)
     assert graph.stats()["plans_built"] == 4
     assert jt.process_stats()["plans_built"] >= 4
     assert all(step["seconds"] > 0 for step in jt.profile(graph, [X, 2], runs=1))
+
+
+def test_a_profile_takes_as_many_runs_as_in_cpp():
+    header = (ROOT / "include" / "jitney" / "profile.h").read_text()
+    assert f"int runs = {jt.profile.__kwdefaults__['runs']})" in header
 
 
 def test_options_are_the_c_apis(tmp_path):

@@ -83,7 +83,7 @@ def test_instruments_time_print_and_skip():
     graph = jt.graph(
         lambda x: x**2, instruments=[timer, jt.IrPrinter("fold_constants", printed), KeepPowers()]
     )
-    assert "pow" in jt.optimize(graph, [(2, 5)])
+    assert "pow" in jt.optimized_ir(graph, [(2, 5)])
     assert printed.getvalue().startswith("== fold_constants ==\n%0: f32[2,5] = input 0")
     assert "simplify" not in timer.seconds
     assert timer.seconds["fuse"] > 0
@@ -99,7 +99,7 @@ def test_a_pass_rewrites_a_model_that_others_have_planned_already():
     plain, rewritten = jt.load(AFFINE), jt.load(AFFINE, passes=[subtract_instead])
     assert_array_equal(jt.run(plain, inputs)[0], X[:, :3] * 2 + [1, 2, 3])
     assert_array_equal(jt.run(rewritten, inputs)[0], X[:, :3] * 2 - [1, 2, 3])
-    assert "= sub" in jt.optimize(rewritten, {"x": (7, 3), "scale": ()})
+    assert "= sub" in jt.optimized_ir(rewritten, {"x": (7, 3), "scale": ()})
 
 
 def test_an_instrument_that_holds_its_graph_is_collected():

@@ -48,6 +48,27 @@ def test_ctrl_c_ends_a_call_unless_the_program_handles_it():
     assert run_script(script).splitlines() == ["KeyboardInterrupt None", "DeadlineError None"]
 
 
+def test_ctrl_c_leaves_the_caller_s_cancellation_fit_for_later_calls():
+    script = """
+        import os, signal, threading, jitney
+        from graphs import endless
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stop = jitney.Cancellation()
+        jitney.run(endless, 0.25)
+        for action in (lambda: os.kill(os.getpid(), signal.SIGINT), stop.cancel):
+            try:
+                threading.Timer(0.1, action).start()
+                jitney.run(endless, 0.0, cancellation=stop, timeout=200)
+            except BaseException as exception:
+                print(type(exception).__name__)
+            try:
+                print(jitney.run(endless, 0.25, cancellation=stop)[0])
+            except jitney.CancelledError:
+                print("refused")
+    """
+    assert run_script(script).split() == ["KeyboardInterrupt", "1.0", "CancelledError", "refused"]
+
+
 def test_exit_with_calls_and_traces_in_flight():
     script = """
         import itertools, threading, time, jitney, numpy

@@ -10,17 +10,17 @@ public final class Cache {
   public record Usage(long entries, long bytes) {}
 
   /** Where the cache is, and how full. */
-  public record State(Path folder, Usage used, Usage limit) {}
+  public record Stats(Path folder, Usage used, Usage limit) {}
 
   /** One kernel. {@code problem} says why it would not be loaded, and is empty if it would. */
   public record Entry(String key, String label, long bytes, Instant lastUsed, String problem) {}
 
   private Cache() {}
 
-  public static State state(Options options) {
+  public static Stats stats(Options options) {
     Row row = Row.only(options.use(Native::cacheStats));
     Usage limit = new Usage(row.integer("entries_limit"), row.integer("bytes_limit"));
-    return new State(Path.of(row.text("folder")), usageOf(row), limit);
+    return new Stats(Path.of(row.text("folder")), usageOf(row), limit);
   }
 
   /** Reads and checks every entry. The most recently used comes first. */

@@ -56,12 +56,12 @@ public final class Export {
   }
 
   /** The same, spanning at most that many sets of shapes instead of 4096. */
-  public Export ranges(String name, Graph graph, String ranges, long mostPlans) {
+  public Export ranges(String name, Graph graph, String ranges, long rangeLimit) {
     byte[] label = Text.encode(name);
     byte[] text = Text.encode(ranges);
     return with(bundle -> {
       try (Call call = new Call(graph, RunOptions.NONE)) {
-        Native.exportRanges(bundle, label, call.graph, text, mostPlans);
+        Native.exportRanges(bundle, label, call.graph, text, rangeLimit);
       }
     });
   }

@@ -327,7 +327,7 @@ public final class Jitney {
   /** The same, with options. */
   public static void prepareRanges(Graph graph, String ranges, PrepareOptions options) {
     try (Call call = new Call(graph, options.limits)) {
-      Native.prepareRanges(call.graph, Text.encode(ranges), options.mostPlans, options.threads,
+      Native.prepareRanges(call.graph, Text.encode(ranges), options.rangeLimit, options.threads,
           call.cancellation, call.deadline);
     }
   }

@@ -3,7 +3,7 @@ package dev.jitney;
 /** How plans are prepared. Each method returns a changed copy. */
 public final class PrepareOptions {
   final int threads;
-  final long mostPlans;
+  final long rangeLimit;
   final RunOptions limits;
 
   /** The defaults. */
@@ -11,24 +11,24 @@ public final class PrepareOptions {
     this(0, 0, RunOptions.NONE);
   }
 
-  private PrepareOptions(int threads, long mostPlans, RunOptions limits) {
+  private PrepareOptions(int threads, long rangeLimit, RunOptions limits) {
     this.threads = threads;
-    this.mostPlans = mostPlans;
+    this.rangeLimit = rangeLimit;
     this.limits = limits;
   }
 
   /** The most threads that compile. By default the graph's. */
   public PrepareOptions threads(int count) {
-    return new PrepareOptions(count, mostPlans, limits);
+    return new PrepareOptions(count, rangeLimit, limits);
   }
 
   /** How many sets of shapes a list of ranges may span. By default 4096. */
-  public PrepareOptions mostPlans(long count) {
+  public PrepareOptions rangeLimit(long count) {
     return new PrepareOptions(threads, count, limits);
   }
 
   /** What was built before a cancellation or a deadline stays pinned. */
   public PrepareOptions limits(RunOptions limits) {
-    return new PrepareOptions(threads, mostPlans, limits);
+    return new PrepareOptions(threads, rangeLimit, limits);
   }
 }
