@@ -79,6 +79,14 @@ Json dependencies_of(const Summary& summary) {
   return list;
 }
 
+/// Without the byte-order mark and the carriage returns that an editor may have added.
+std::string as_written(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  std::string written(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  std::erase(written, '\r');
+  return written;
+}
+
 void check_own_sum(std::string text, const std::string& stated) {
   const size_t at = text.rfind(stated);
   if (stated.size() != blank_checksum.size() || at == std::string::npos ||
@@ -147,7 +155,7 @@ std::vector<ListedFile> read_metadata(std::string_view text) {
       files.push_back({contained_path(entry.at("path").get<std::string>()), entry.at("bytes").get<int64_t>(),
                        entry.at("xxh128").get<std::vector<std::string>>()});
     }
-    check_own_sum(std::string(text), root.at("checksum").get<std::string>());
+    check_own_sum(as_written(text), root.at("checksum").get<std::string>());
     return files;
   } catch (const Json::exception& error) {
     refuse_damage(fmt::format("metadata.json is malformed: {}", error.what()));

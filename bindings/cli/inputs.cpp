@@ -72,11 +72,13 @@ Inputs read_inputs(Declarations declared, const std::vector<std::string>& files)
       continue;
     }
     size_t position = inputs.list().size();
-    const auto tensors = read_tensors(file, position < declared.size() ? declared[position] : TensorInfo());
+    auto tensors = read_tensors(file, position < declared.size() ? declared[position] : TensorInfo());
+    // NumPy calls unnamed arrays arr_0, arr_1, ..., and stores them behind the named.
+    const auto is_unnamed = [](std::string_view name) { return name.starts_with("arr_"); };
+    std::ranges::rotate(tensors, std::ranges::find_if(tensors, is_unnamed, &NamedTensor::name));
     for (auto [name, tensor] : tensors) {
       if (find_input(declared, name) == nullptr) {
-        // NumPy calls unnamed arrays arr_0, arr_1, ...; among several, any other name is a mistake.
-        if (tensors.size() > 1 && !name.starts_with("arr_"))
+        if (tensors.size() > 1 && !is_unnamed(name))
           refuse("{} holds {:?}, but the model takes {}", file, name, input_names(declared));
         if (position >= declared.size())
           refuse("{} is one input too many; the model takes {}", file, input_names(declared));
