@@ -1,5 +1,6 @@
 #include "kernels/scalar.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -66,6 +67,20 @@ Reg saturate_to_integer(Reg x, DType to) {
   return select(x >= limit, largest(to), select(x <= floor, smallest(to), inside));
 }
 
+/// The i32 that `saturate_to_integer` has made this narrow integer from, which has the same value; or none.
+Reg saturated_i32_of(Reg narrow) {
+  Builder& b = *narrow.builder;
+  const DType type = narrow.type().element;
+  if (size_of(type) >= 4 || b[narrow].opcode != Opcode::convert) return {};
+  const Reg wide{&b, b[narrow].operands[0]};
+  if (wide.type().element != i32 || b[wide].opcode != Opcode::convert) return {};
+  const Reg clamped{&b, b[wide].operands[0]};
+  if (!is_float(clamped.type().element) || b[clamped].opcode != Opcode::select) return {};
+  // One that was saturated to another type has wrapped around since.
+  const Reg limit = b.number(clamped.type(), largest(type));
+  return b[clamped].operands[1] == limit.id ? wide : Reg();
+}
+
 /// x86 traps on a divisor of 0, and on the smallest number over -1.
 Reg divide_integers(ScalarOp op, Reg x, Reg y) {
   const Reg by_zero = equal(y, 0);
@@ -118,12 +133,7 @@ Reg cast(Reg value, DType to) {
   Builder& b = *value.builder;
   const DType from = value.type().element;
   if (from == to) return value;
-  if (size_of(from) < 4 && to == i32 && b[value].opcode == Opcode::convert) {
-    // A number that has just been saturated fits as it is.
-    const Reg wide{&b, b[value].operands[0]};
-    const auto is_from_float = [&] { return is_float(Reg{&b, b[wide].operands[0]}.type().element); };
-    if (wide.type().element == i32 && b[wide].opcode == Opcode::convert && is_from_float()) return wide;
-  }
+  if (const Reg wide = to == i32 ? saturated_i32_of(value) : Reg()) return wide;
   if (from == f16 || from == bf16) return cast(widen_half(value), to);
   if (to == f16 || to == bf16) return narrow_to_half(cast(value, f32), to);
   if (to == boolean) return not_equal(value, 0);
