@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <numeric>
+#include <optional>
 #include <span>
-#include <utility>
 
 #include "jit/plan/lowering.h"
 #include "kernels/cpu/generate.h"
@@ -123,10 +124,15 @@ class BandMaker {
     band.pad = slider->get(image.pad_top);
     band.reach = (window.window_height - 1) * slider->get(window.dilation_y) + 1;
 
-    int64_t rows = 1;
     // The rest of L2 is for the weights, and for the rows that come in and go out.
     const int64_t budget = kernel_scratch + l2_bytes_ / 3;
-    while (rows < band.height && lay_out(steps, rows + 1, kernel_scratch) <= budget) ++rows;
+    // The most rows that fit, by bisection: rows of padding take no room, and there may be any number of
+    // them.
+    int64_t rows = 1;
+    for (int64_t too_many = band.height + 1; too_many - rows > 1;) {
+      const int64_t middle = std::midpoint(rows, too_many);
+      (lay_out(steps, middle, kernel_scratch) <= budget ? rows : too_many) = middle;
+    }
     draft_.plan.scratch_bytes = std::max(draft_.plan.scratch_bytes, lay_out(steps, rows, kernel_scratch));
   }
 

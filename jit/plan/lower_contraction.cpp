@@ -2,6 +2,7 @@
 #include <array>
 #include <bit>
 #include <utility>
+#include <vector>
 
 #include "jit/graph/element_types.h"
 #include "jit/passes/operands.h"
@@ -12,6 +13,7 @@
 #include "kernels/cpu/matrix_tiles.h"
 #include "runtime/arithmetic.h"
 #include "runtime/fail.h"
+#include "runtime/memory_limit.h"
 
 namespace jitney::jit {
 namespace {
@@ -89,17 +91,26 @@ Operand locate_left(Planner& planner, NodeId id, Domain& domain, FormId position
 }
 
 /// Cuts the depth into runs and blocks, and lists them among the launch integers.
-void list_runs(Walk outer, int64_t deepest_block, StepDraft& draft, ContractionSpec& spec) {
+void list_runs(Walk outer, int64_t deepest_block, int64_t max_memory, StepDraft& draft,
+               ContractionSpec& spec) {
   // Starting a run costs about as much as two steps of it.
   constexpr int64_t shortest_run = 16;
+  constexpr int64_t integers_per_run = 3;
   int64_t length = outer.extents.back();
   int64_t step = outer.steps.back();
   spec.lists_steps =
       outer.extents.size() > 1 && length < shortest_run && !kernels::uses_matrix_tiles(spec.dot);
+  // A broadcast makes any depth for free, and the lists grow with it. They are held twice for a moment.
+  const int64_t depth = outer.extents.elements();
+  const int64_t integers = spec.lists_steps
+                               ? depth + integers_per_run * ceil_div(depth, deepest_block)
+                               : integers_per_run * (depth / length) * ceil_div(length, deepest_block);
+  runtime::check_memory("the plan of a product this deep", 2 * size_of(i64) * integers, max_memory);
   std::vector<int64_t> listed_steps = spec.lists_steps ? offsets_of(outer) : std::vector<int64_t>();
   for (int64_t& offset : listed_steps) offset *= size_of(spec.left.dtype);
   if (spec.lists_steps) {
-    length = std::exchange(outer, {}).extents.elements();
+    outer = {};
+    length = depth;
     step = 0;
   } else {
     outer.extents.pop_back();
@@ -116,7 +127,7 @@ void list_runs(Walk outer, int64_t deepest_block, StepDraft& draft, ContractionS
     }
     first_row += length;
   }
-  const auto run_count = static_cast<int64_t>(runs.size() / 3);
+  const auto run_count = std::ssize(runs) / integers_per_run;
   const int64_t per_block =
       ceil_div(run_count, ceil_div(run_count, std::max<int64_t>(1, deepest_block / piece)));
   spec.whole_runs = spec.prepacked && length % kernels::depth_unroll == 0;
@@ -242,7 +253,7 @@ bool lower_contraction(Planner& planner, FusedKernel kernel) {
   if (problem.matrices == 1 && !spec.range && blocking.deepest_block == depth &&
       !has_narrow_form(ir, product) && !spec.widens_panels)
     draft.pixels = pixels_of(domain, left, bound.result_operand());
-  list_runs(left_depth, blocking.deepest_block, draft, spec);
+  list_runs(left_depth, blocking.deepest_block, planner.settings.max_memory, draft, spec);
 
   note_product_cost(ir, product, draft.step);
   const double speed = has_matrix_tiles                              ? 2.0 * static_cast<double>(word)

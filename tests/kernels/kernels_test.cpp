@@ -158,6 +158,31 @@ TEST(KernelDepthwise, RunsInBandsWithItsNeighbours) {
   }
 }
 
+TEST(KernelDepthwise, VastPaddingInABandIsRefusedAtOnce) {
+  const Tensor widen = noise({96, 8, 1, 1}, 2);
+  const Tensor window = noise({96, 1, 3, 3}, 3);
+  const ConvOptions options{.padding = {1}, .padding_after = {INT32_MAX, 1}, .groups = 96};
+  const Graph vast =
+      graph([=](Value x) { return conv(conv(x, widen), window, {}, options); }, {.threads = 1});
+  // One of these makes a band that fits L2 whole, whatever its size.
+  for (const int64_t height : {8, 16, 32, 64, 128}) {
+    EXPECT_TRUE(fails_with([&] { run(vast, {noise({1, 8, height, 16})}); }, ErrorCode::out_of_memory,
+                           {"max_memory"}));
+  }
+}
+
+TEST(KernelProducts, AVastDepthIsRefusedBeforeItsRunsAreListed) {
+  constexpr int64_t depth = int64_t{1} << 50;
+  const Graph vast =
+      graph([](Value x) { return matmul(broadcast_to(x, {2, depth}), broadcast_to(x, {depth, 2})); });
+  EXPECT_TRUE(fails_with([&] { run(vast, {noise({1})}); }, ErrorCode::out_of_memory, {"this deep"}));
+}
+
+TEST(KernelCasts, ASaturatedNumberStillWrapsIntoAnotherType) {
+  const auto casts = [](Value x) { return cast(cast(cast(cast(x, i8), i32), u8), i32); };
+  expect_compiles_right(casts, {floats({4}, {-1, -200, 5, 200})});
+}
+
 TEST(KernelRows, LongSumsStayAccurate) {
   const Tensor x = Tensor::of(std::vector<float>(3'000'001, 0.1F), {3'000'001});
   for (const std::string& level : kernels::runnable_cpu_levels()) {
