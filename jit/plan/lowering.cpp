@@ -1,6 +1,7 @@
 #include "jit/plan/lowering.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "jit/graph/element_types.h"
 #include "jit/passes/passes.h"
@@ -170,7 +171,7 @@ void flush_subnormals(PlanDraft& draft) {
     step.step.flushes_subnormals =
         std::ranges::any_of(step.step.buffers, [&](const runtime::BufferRef& buffer) {
           return buffer.space == runtime::Space::constant &&
-                 std::ranges::count(draft.partly_dead, buffer.index) > 0;
+                 std::ranges::binary_search(draft.partly_dead, buffer.index);
         });
   }
 }

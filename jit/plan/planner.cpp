@@ -184,7 +184,9 @@ Buffer Planner::packed(NodeId id, const PanelLayout& layout) {
 
 bool Planner::is_packed(const Buffer& buffer) const {
   const bool is_constant = buffer.space == Space::constant || buffer.space == Space::device_constant;
-  return is_constant && std::ranges::count(draft_.packings, buffer.index, &PlanDraft::Packing::constant) > 0;
+  // Packings are listed in the order of their constants.
+  return is_constant &&
+         std::ranges::binary_search(draft_.packings, buffer.index, {}, &PlanDraft::Packing::constant);
 }
 
 kernels::RangeOutput Planner::range_of(NodeId result, StepDraft& step) {
