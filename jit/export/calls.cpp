@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "runtime/arguments.h"
 #include "runtime/graph_state.h"
 
 namespace jitney::jit {
@@ -44,13 +45,12 @@ std::vector<CallTypes> distinct_calls(const ExportedGraph& exported) {
   std::vector<CallTypes> calls;
   std::set<bundle::Numbers> seen;
   for (const InputTypes& call : exported.calls) {
-    std::vector<runtime::ArgumentType> arguments;
     for (const auto& [name, type] : call.list()) {
       if (is_container(type.dtype) && type.dtype != DType::none)
         fail(ErrorCode::unsupported, "a bundle cannot take a {} as an input", to_string(type.dtype));
-      arguments.push_back({name, type});
     }
-    CallTypes types = runtime::flat_types(exported.graph.state()->signature(), arguments);
+    CallTypes types =
+        runtime::flat_types(exported.graph.state()->signature(), runtime::argument_types(call.list()));
     bundle::Numbers key;
     for (const std::optional<TensorType>& type : types) bundle::append_type(key, type);
     if (seen.insert(key).second) calls.push_back(std::move(types));

@@ -99,9 +99,7 @@ Graph bind(const Graph& graph, const Inputs& constants) {
   return runtime::reporting_out_of_memory([&] {
     runtime::Signature lenient = graph.state()->signature();
     for (TensorInfo& input : lenient.inputs) input.has_default = true;
-    std::vector<runtime::ArgumentType> arguments;
-    for (const auto& [name, tensor] : constants.list())
-      arguments.push_back({name, tensor.type(), tensor.items()});
+    const auto arguments = runtime::argument_types(constants.list());
     std::vector<std::optional<jit::Fixed>> fixed;
     for (const int position : runtime::match_arguments(lenient, arguments)) {
       fixed.push_back(position < 0 ? std::nullopt

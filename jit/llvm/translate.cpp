@@ -1,6 +1,5 @@
 #include "jit/llvm/translate.h"
 
-#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -197,11 +196,7 @@ class Translator {
 
   /// The types of an intrinsic's operands differ between versions of LLVM, and their bits do not.
   llvm::Value* target_intrinsic(const Instruction& instruction, Values x) {
-#if LLVM_VERSION_MAJOR < 20
-    const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(instruction.symbol);
-#else
     const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(instruction.symbol);
-#endif
     ensure(id != llvm::Intrinsic::not_intrinsic, "LLVM knows the intrinsic");
     llvm::SmallVector<llvm::Type*, 2> overloads;
     // Only Arm's dot product is overloaded: on its sums, and on its bytes.

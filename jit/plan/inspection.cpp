@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "jit/graph/text.h"
@@ -11,6 +12,8 @@
 #include "jitney/passes.h"
 #include "kernels/cpu/generate.h"
 #include "kernels/cuda/generate.h"
+#include "runtime/arguments.h"
+#include "runtime/fail.h"
 #include "runtime/graph_state.h"
 
 namespace jitney {
@@ -115,9 +118,8 @@ Inspection inspect(const Graph& graph, const InputTypes& types, const std::vecto
            fmt::join(known, ", "));
   }
   return runtime::reporting_out_of_memory([&] {
-    std::vector<runtime::ArgumentType> arguments;
-    for (const auto& [name, type] : types.list()) arguments.push_back({name, type});
-    const auto inputs = runtime::flat_types(graph.state()->signature(), arguments);
+    const auto inputs =
+        runtime::flat_types(graph.state()->signature(), runtime::argument_types(types.list()));
     runtime::Settings settings = graph.state()->settings();
     std::string traced;
     settings.observer = [&](std::string_view stage, std::string_view text) {

@@ -14,8 +14,9 @@ constexpr int32_t long_run = 1024;
 // So few updates are made sooner one after another than sorted.
 constexpr int64_t most_unsorted_updates = 16;
 
-StepDraft dense_step(Planner& planner, runtime::StepKind kind, const Node& node,
-                     std::initializer_list<Buffer> buffers, int32_t result) {
+/// A step over whole buffers, which writes the one at position `result`.
+StepDraft step_over(Planner& planner, runtime::StepKind kind, const Node& node,
+                    std::initializer_list<Buffer> buffers, int32_t result) {
   StepDraft draft = planner.new_step(kind);
   for (const Buffer& buffer : buffers) draft.access(buffer, {});
   draft.result = result;
@@ -31,7 +32,7 @@ void sort_rows(Planner& planner, const Node& node, Buffer keys, int64_t rows, in
   for (int64_t run = capacity; !runs || run / 2 < length; run *= 2) {
     const bool is_last = run >= length;
     const Buffer merged = is_last ? result : planner.new_block({i64, {rows, length}}, {0, 1});
-    StepDraft draft = dense_step(planner, runtime::StepKind::sort, node, {keys, merged}, 1);
+    StepDraft draft = step_over(planner, runtime::StepKind::sort, node, {keys, merged}, 1);
     if (runs) draft.access(*runs, {});
     draft.step.bytes = static_cast<double>(rows * length * (size_of(keys.dtype) + size_of(i64)));
     DeviceStep step(draft);
@@ -59,8 +60,8 @@ void finish_scatter(Planner& planner, const Node& scatter, const Buffer& result)
   const int64_t rows = planner.ir[scatter.inputs[1]].elements;
   const int64_t width = scatter.shape()[1];
   const bool is_sorted = rows > most_unsorted_updates;
-  StepDraft draft = dense_step(planner, runtime::StepKind::scatter, scatter,
-                               {targets, planner.dense(scatter.inputs[2]), result}, 2);
+  StepDraft draft = step_over(planner, runtime::StepKind::scatter, scatter,
+                              {targets, planner.dense(scatter.inputs[2]), result}, 2);
   if (is_sorted) {
     const Buffer order = planner.new_block({i64, {rows}}, {0});
     sort_rows(planner, scatter, targets, 1, rows, rows, order);
