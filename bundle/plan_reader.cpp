@@ -39,6 +39,8 @@ void read_buffers(Cursor numbers, const runtime::Plan& plan, runtime::Step& step
     const int64_t end = is_constant              ? std::ssize(plan.constants)
                         : space == Space::output ? std::ssize(plan.outputs)
                                                  : INT32_MAX;
+    if (step.side == runtime::Side::device && space != Space::device_arena && space != Space::device_constant)
+      refuse_damage("a step for a GPU in plans.bin reads the host's memory");
     step.buffers.push_back({space, static_cast<int32_t>(numbers.take_below(end)), numbers.take()});
   }
   if (step.buffers.size() > runtime::max_step_buffers)

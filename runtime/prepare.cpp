@@ -142,7 +142,11 @@ void prepare_branches(GraphState& state, std::shared_ptr<const Plan> first,
   std::set<std::array<uint64_t, 2>> seen;
   for (std::deque pending{std::move(first)}; !pending.empty(); pending.pop_front()) {
     const Plan& plan = *pending.front();
-    runtime::WorkspacePool::Lease(state.workspaces())->reserve(plan, state.settings().device);
+    {
+      const runtime::WorkspacePool::Lease workspace(state.workspaces());
+      workspace->registers.max_memory = state.settings().max_memory;
+      workspace->reserve(plan, state.settings().device);
+    }
     const bool branches = plan.exit && runtime::reads_condition(*plan.exit);
     if (!branches || seen.size() == most_exits || !seen.insert(plan.exit->id).second) continue;
     for (const bool outcome : {true, false}) {

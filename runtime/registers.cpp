@@ -89,7 +89,8 @@ Registers::Register Registers::moved(const Register& old, int64_t capacity, int 
 
 void Registers::append(Register& pile, const Register& row) {
   const int64_t bytes = pile.bytes + row.bytes;
-  if (pile.block == nullptr || pile.block->memory.bytes() < bytes) pile = moved(pile, 2 * bytes, row.device);
+  if (pile.block == nullptr || pile.block->memory.bytes() < bytes)
+    pile = moved(pile, std::clamp(max_memory / 2, bytes, 2 * bytes), row.device);
   cuda::copy(pile.block->memory.data() + pile.bytes, pile.device, row.data, row.device, row.bytes, stream_);
   pile.bytes = bytes;
 }
@@ -193,9 +194,11 @@ void Registers::reserve(const Plan& plan) {
   devices_.reserve(count);
   output_devices_.reserve(count);
   // Twice, because the blocks of the segment before are still in use.
+  int64_t room = max_memory / 2;
   for (int round = 0; round < 2; ++round) {
     for (const TensorType& type : plan.outputs) {
-      if (plan.exit || type.bytes() <= largest_state) take(type.bytes());
+      if ((!plan.exit && type.bytes() > largest_state) || type.bytes() > room) continue;
+      room -= take(type.bytes()).block->memory.bytes();
     }
   }
 }

@@ -331,7 +331,10 @@ Tensor compute(const Ir& ir, NodeId id, std::span<const Tensor> operands, std::s
 
 double work_of(const Ir& ir, const Node& node) {
   const auto elements = static_cast<double>(node.elements);
-  if (node.is<prim::MatMul>()) return elements * static_cast<double>(ir[node.inputs[0]].shape().back());
+  // Its inner loop is vectorized, and needs no memory.
+  constexpr double terms_at_once = 16;
+  if (node.is<prim::MatMul>())
+    return elements * (1 + static_cast<double>(ir[node.inputs[0]].shape().back()) / terms_at_once);
   if (!node.is<prim::Conv>()) return elements;
   const Node& filters = ir[node.inputs[1]];
   return elements * static_cast<double>(filters.elements) / static_cast<double>(filters.shape()[0]);

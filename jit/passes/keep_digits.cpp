@@ -24,13 +24,24 @@ bool is_layer_in_halves(const Ir& ir, const Node& node) {
          is_widening(ir, ir[ir.base_of(node.inputs[0])]);
 }
 
+bool is_any_of(const Node& node, std::initializer_list<ScalarOp> ops) {
+  return std::ranges::any_of(ops, [&](ScalarOp op) {
+    return node.is_map(op) || (node.is<prim::Reduce>() && node.as<prim::Reduce>()->op == op);
+  });
+}
+
+/// Whether its results are its operands' very elements, which a model may compare with those.
+bool hands_on_elements(const Ir& ir, const Node& node) {
+  using enum ScalarOp;
+  return node.is<prim::View>() || is_widening(ir, node) || is_rounding(ir, node) ||
+         (node.dtype() == f32 && (node.is<prim::Pad>() || is_any_of(node, {min, max, neg, abs})));
+}
+
 /// Whether a small change of an operand is a small change of the result.
 bool is_smooth(const Ir& ir, const Node& node) {
   using enum ScalarOp;
-  constexpr ScalarOp smooth[] = {add, sub, mul, div, min, max, neg, abs, sqrt, exp, log, tanh, erf, pow};
   if (is_product(node)) return ir[node.inputs[0]].dtype() == f32;
-  if (node.is<prim::Reduce>() || is_rounding(ir, node)) return true;
-  return node.is<prim::Map>() && std::ranges::count(smooth, node.as<prim::Map>()->op) > 0;
+  return is_any_of(node, {add, sub, mul, div, sqrt, exp, log, tanh, erf, pow});
 }
 
 /// For each node, whether it is a rounding that can go.
@@ -49,9 +60,7 @@ std::vector<bool> find_needless(const Ir& ir) {
     if (uses[id] == 0 || node.on_device()) continue;
     const bool has_smooth_readers = smooth_uses[id] == uses[id];
     needless[id] = has_smooth_readers && follows_layer[id] && is_rounding(ir, node);
-    const bool only_moves =
-        node.is<prim::View>() || is_widening(ir, node) || (node.is<prim::Pad>() && node.dtype() == f32);
-    if (!(only_moves ? has_smooth_readers : is_smooth(ir, node))) continue;
+    if (!(hands_on_elements(ir, node) ? has_smooth_readers : is_smooth(ir, node))) continue;
     for (const NodeId input : node.inputs) ++smooth_uses[input];
   }
   return needless;

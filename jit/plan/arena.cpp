@@ -19,8 +19,14 @@ class Arena {
 
   int64_t take(int64_t bytes) {
     runtime::check_memory("a call with these shapes", size_, INT64_MAX / 2);  // so that no offset overflows
-    const auto gap = std::ranges::find_if(
-        gaps_, [&](const auto& free) { return free.second - free.first >= bytes || free.second == size_; });
+    // Among very many gaps, only the lowest and the last are tried, so that planning stays linear.
+    constexpr int most_tries = 256;
+    const auto fits = [&](const auto& free) {
+      return free.second - free.first >= bytes || free.second == size_;
+    };
+    auto gap = gaps_.begin();
+    for (int tries = 1; gap != gaps_.end() && !fits(*gap); ++tries)
+      gap = tries == most_tries ? std::prev(gaps_.end()) : std::next(gap);
     if (gap == gaps_.end()) return std::exchange(size_, size_ + bytes);
     const auto [begin, end] = *gap;
     gaps_.erase(gap);

@@ -107,7 +107,9 @@ class BoundKernel::ExpressionBuilder {
   /// Says where an index comes from, for the error if it is out of range.
   int64_t add_check(const Node& node) {
     NodeId origin = node.inputs[0];
-    while (ir_[origin].inputs.size() == 1) origin = ir_[origin].inputs[0];
+    constexpr int most_steps = 64;
+    for (int step = 0; step < most_steps && ir_[origin].inputs.size() == 1; ++step)
+      origin = ir_[origin].inputs[0];
     std::string where;
     if (ir_[origin].is<prim::Input>() && !ir_[origin].source.empty())
       where = fmt::format(", in input \"{}\"", ir_[origin].source);

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
+#include <unordered_set>
 
 #include "jit/graph/function.h"
 #include "jit/passes/instruments.h"
@@ -33,6 +35,30 @@ bool may_splice(const runtime::Settings& settings) {
          settings.tuning_file.empty() && !settings.observer && settings.instruments.empty() &&
          settings.passes.empty();
 }
+
+/// Keeps products over many slices of one weight from packing it over and over.
+class PackingAllowance {
+ public:
+  PackingAllowance(const Ir& ir, int64_t max_memory) : max_memory_(max_memory) {
+    // A single column is padded to a panel.
+    constexpr int64_t most_growth = 64;
+    for (NodeId id = 0; id < ir.size(); ++id) {
+      if (ir[id].is<prim::Constant>()) excess_ -= most_growth * ir[id].type.bytes();
+    }
+  }
+
+  void count(const Tensor& packed) {
+    const std::scoped_lock lock(mutex_);
+    if (counted_.insert(packed.raw()).second) excess_ += packed.bytes();
+    runtime::check_memory("further copies of the weights", excess_, max_memory_);
+  }
+
+ private:
+  int64_t max_memory_;
+  std::mutex mutex_;
+  std::unordered_set<const void*> counted_;
+  int64_t excess_ = 0;
+};
 
 /// Builds plans by tracing a function and compiling what it does.
 class JitSource : public runtime::PlanSource {
@@ -90,7 +116,7 @@ class JitSource : public runtime::PlanSource {
   std::shared_ptr<const runtime::Plan> compile(Traced& traced, const runtime::PlanRequest& request) const {
     PlanDraft draft = make_draft(traced, request);
     runtime::check_memory(draft.plan, request.settings.max_memory);  // before anything is compiled for it
-    complete(draft, request);
+    complete(draft, PackingAllowance(traced.ir, request.settings.max_memory), request);
     const bool has_device_steps = uses_device(draft);
     draft.plan.steps.reserve(draft.steps.size());
     for (StepDraft& step : draft.steps) draft.plan.steps.push_back(std::move(step.step));
@@ -116,7 +142,7 @@ class JitSource : public runtime::PlanSource {
   }
 
   /// Gets the kernels and packs the weights, all at once.
-  void complete(PlanDraft& draft, const runtime::PlanRequest& request) const {
+  void complete(PlanDraft& draft, PackingAllowance allowance, const runtime::PlanRequest& request) const {
     const KernelStore store(request, target_);
     std::vector<cache::Hash> keys;
     std::unordered_map<cache::Hash, KernelPointer> kernels;
@@ -145,6 +171,7 @@ class JitSource : public runtime::PlanSource {
       const runtime::ScopedTimer timer(request.counters, Counter::pack_time);
       const PlanDraft::Packing& packing = draft.packings[job - missing.size()];
       draft.plan.constants[packing.constant] = packing.run(request.build_threads);
+      allowance.count(draft.plan.constants[packing.constant]);
     });
     if (!missing.empty() || runtime::Counters::process().snapshot().weight_bytes != packed_before) {
       runtime::release_free_pages();

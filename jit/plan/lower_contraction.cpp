@@ -80,6 +80,7 @@ Operand locate_left(Planner& planner, NodeId id, Domain& domain, FormId position
                     const ContractionSpec& spec) {
   const Operand left = planner.locate(id, domain, position);
   const Walk runs = walk_of(domain, left.address, Role::depth);
+  if (runs.extents.empty()) return left;  // a depth of 1 is no loop
   const int64_t length = runs.extents.back();
   const bool has_words = (!spec.dot && !spec.codes.dot) ||
                          (runs.steps.back() == 1 && length % kernels::word_depth(left.buffer.dtype) == 0);

@@ -341,6 +341,15 @@ TEST(HalfModels, RoundWhatIsComparedOrMoved) {
   EXPECT_TRUE(outputs[1].data<bool>()[0]);
 }
 
+TEST(HalfModels, RoundAValueIfItsMaximumIsRounded) {
+  const auto function = [](Value x) {
+    const Value y = matmul(x, noise({64, 64}, 2, f16));
+    const Value top = max(y, 1, true);
+    return std::tuple(max(abs(min(top - y, 1)), {}), top);
+  };
+  EXPECT_TRUE(same_bits(run(graph(function), {noise({50, 64}, 1, f16)})[0], Tensor::zeros(f16, {})));
+}
+
 TEST(Ranges, BothExtremesComeFromOnePass) {
   const auto range = [](Value x) { return max(x, {}) - min(x, {}); };
   EXPECT_EQ(expect_compiles_right(range, {noise({3, 40, 70})}, 0).row_steps, 2);

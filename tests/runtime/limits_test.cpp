@@ -20,6 +20,18 @@ TEST(Limits, MemoryIsRefusedBeforeAnythingIsCompiled) {
   EXPECT_TRUE(tensors_agree(run(capped, {floats({2}, {1, 2})})[0], floats({}, {9})));
 }
 
+TEST(Limits, WhatRunsCanBePrepared) {
+  const auto function = [](Value x) {
+    const Value y = cumsum(x, 0);
+    return cond(
+        max(y, {}) > 0, [&] { return std::vector{sum(y, {})}; }, [&] { return std::vector{min(y, {})}; })[0];
+  };
+  const Graph capped = graph(function, {.max_memory = 6 * mib});
+  const Inputs inputs{noise({mib})};
+  run(capped, inputs);
+  EXPECT_NO_THROW(prepare(capped, inputs));
+}
+
 TEST(Limits, MemoryIsAtMostTheMachines) {
   const Graph vast = graph([](Value x) { return broadcast_to(x, {int64_t{1} << 48}); });
   EXPECT_TRUE(fails_with([&] { run(vast, {noise({1})}); }, ErrorCode::out_of_memory, {"max_memory"}));

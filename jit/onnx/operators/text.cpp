@@ -88,7 +88,7 @@ std::shared_ptr<const void> prepare_vectorizer(const NodeView& node) {
   for (const int64_t column : columns) {
     constexpr int64_t most_columns = 1 << 24;
     if (column < 0 || column >= std::max(most_columns, std::ssize(columns)))
-      node.malformed("ngram_indexes has the column {}", column);
+      node.malformed("ngram_indexes has the column {}, but there may be {}", column, most_columns);
     model.width = std::max(model.width, column + 1);
   }
   const std::vector<int64_t> tokens = tokens_of(pool, *model.pool);

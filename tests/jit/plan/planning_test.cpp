@@ -85,6 +85,13 @@ TEST(PlanningFusion, AConcatThatKeepsGrowingCopiesNothing) {
   EXPECT_EQ(steps_for(5), steps_for(2) + 3);
 }
 
+TEST(PlanningFusion, AProductOfWeightsIsAWeight) {
+  const Tensor weight = noise({512, 512}, 2);
+  const Graph layer = graph([=](Value x) { return matmul(x, matmul(weight, weight)); });
+  run(layer, {noise({1, 512})});
+  EXPECT_EQ(step_count(layer.stats()), 1);
+}
+
 TEST(PlanningFusion, ManyOperandsAreSplitAcrossKernels) {
   const auto add_up = [](Value x) {
     Value total = slice(x, 0, 0, 1);
