@@ -12,10 +12,11 @@ namespace jitney {
 /// Reads an ONNX model, with any external data from its folder. Nothing is compiled, and the graph does not
 /// need the files afterwards. Throws `invalid_model`, or `unsupported` with a list of all that is.
 ///
-/// It also opens a bundle of one graph, as `load_graph` does. The light runtime opens nothing else.
+/// A folder, or a file whose name ends in .tar, is opened as a bundle of one graph, as by `load_graph`. The
+/// light runtime takes every path for a bundle.
 JITNEY_API Graph load(const std::filesystem::path& path, const Options& options = {});
 
-/// Copies an ONNX model or a bundle's tar file from memory. The model cannot have external data.
+/// Copies an ONNX model from memory. It cannot have external data. In the light runtime: a bundle's tar file.
 JITNEY_API Graph load(std::span<const std::byte> bytes, const Options& options = {});
 
 inline Graph load(std::span<const uint8_t> bytes, const Options& options = {}) {

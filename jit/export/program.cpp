@@ -9,6 +9,7 @@
 #include "bundle/plan_writer.h"
 #include "jit/graph/checkpoint.h"
 #include "jit/graph/function.h"
+#include "jit/graph/text.h"
 #include "jit/passes/passes.h"
 #include "jit/plan/drafting.h"
 #include "jit/plan/lowering.h"
@@ -143,7 +144,7 @@ class ProgramPlanner {
   void note_text(std::string_view heading, const Traced& traced) {
     if (has_text_) return;
     program_.text +=
-        fmt::format("{}# {}\n{}", program_.text.empty() ? "" : "\n", heading, to_text(traced.ir));
+        fmt::format("{}# {}\n{}", program_.text.empty() ? "" : "\n", one_line(heading), to_text(traced.ir));
     if (traced.exit) program_.text += fmt::format("# then reads condition {}\n", number_exit(traced));
   }
 

@@ -45,6 +45,8 @@ std::string_view kind_of(std::string_view bytes) {
     }
   }
   if (!is_text(bytes)) return {};
+  if (constexpr std::string_view byte_order_mark = "\xef\xbb\xbf"; bytes.starts_with(byte_order_mark))
+    bytes.remove_prefix(byte_order_mark.size());
   const size_t first = bytes.find_first_not_of(" \t\r\n");
   if (first != std::string_view::npos && bytes[first] == '<')
     return "an HTML or XML page, perhaps from a failed download";

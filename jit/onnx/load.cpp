@@ -17,6 +17,12 @@ namespace {
 /// `mapping` keeps `content` alive if it comes from `file`.
 Graph load_model(std::string_view content, const File* file, std::shared_ptr<const char> mapping,
                  runtime::Settings settings) {
+  // Or else a stranger's model could be machine code.
+  if (bundle::is_bundle(std::as_bytes(std::span(content)))) {
+    fail(ErrorCode::invalid_model,
+         "not an ONNX model: it is a tar archive. A bundle holds code, so one that you trust is opened by "
+         "load_graph, or from a file whose name ends in .tar");
+  }
   auto counters = std::make_shared<runtime::Counters>();
   WeightReader weights(content, file);
   Model model;
@@ -64,7 +70,9 @@ ModelSurvey survey_model(const File&, std::string_view content, const std::share
 }  // namespace onnx
 
 Graph load(const std::filesystem::path& path, const Options& options) {
-  if (bundle::is_bundle(path)) return load_graph(path, {}, options);
+  std::error_code ignored;
+  if ((path.extension() == ".tar" || std::filesystem::is_directory(path, ignored)) && bundle::is_bundle(path))
+    return load_graph(path, {}, options);
   runtime::Settings settings = runtime::Settings::resolve(options);
   return onnx::read_file(
       path, [&](const onnx::File& file, std::string_view content, std::shared_ptr<const char> mapping) {
@@ -80,7 +88,6 @@ ModelSurvey survey(const std::filesystem::path& model) {
 }
 
 Graph load(std::span<const std::byte> bytes, const Options& options) {
-  if (bundle::is_bundle(bytes)) return load_graph(bytes, {}, options);
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return runtime::reporting_out_of_memory(
       [&] { return onnx::load_model(content, nullptr, nullptr, runtime::Settings::resolve(options)); });

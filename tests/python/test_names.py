@@ -155,7 +155,6 @@ def test_a_bundle_keeps_names_as_text(model, tmp_path):
     assert "C identifier" in refusal.stderr
 
 
-@pytest.mark.xfail(strict=True, reason="the heading of a graph's text has the inputs' names unescaped")
 def test_a_bundle_s_text_has_a_plain_heading(model, tmp_path):
     jitney("export", model, SHAPE, "--thread-counts=1", "-o", tmp_path / "bundle")
     assert_plain((tmp_path / "bundle" / "graphs" / "0.txt").read_bytes().decode())

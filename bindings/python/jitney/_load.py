@@ -17,7 +17,8 @@ def load(
 ) -> Graph:
     """Reads an ONNX model from a file, with its external data, or from bytes. Nothing is compiled yet.
 
-    It also opens a bundle from `export`. `graph` names one of its graphs, if it has several.
+    It also opens a bundle from `export`. `graph` names one of its graphs, if it has several. Bytes are taken
+    for a bundle, which holds code, only if `graph` is given; "" stands for the only one.
     """
     if isinstance(model, bytes | bytearray | memoryview):
         return _load_bytes(bytes(model), options, graph)
@@ -58,7 +59,7 @@ def _restore(path: str, content: bytes, options: Options, graph: str | None = No
     if _content_of(pathlib.Path(path)) == content:
         return load(path, graph=graph, **options)
     try:
-        return _load_bytes(content, options, graph)
+        return _load_bytes(content, options, (graph or "") if path.endswith(".tar") else graph)
     except InvalidModelError as error:
         raise InvalidModelError(
             f"{error}. A pickle holds no external data, so {path} must be here too"

@@ -3,6 +3,7 @@
 import io
 import json
 import lzma
+import pickle
 import subprocess
 import tarfile
 from pathlib import Path
@@ -43,6 +44,18 @@ def test_the_first_format_still_opens(tmp_path):
                 np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max(), strict=True)
             else:
                 np.testing.assert_equal(got, wanted)
+
+
+def test_a_bundle_does_not_pass_for_a_model(tmp_path):
+    x = np.float32([1, 2, 3])
+    jt.export(double, tmp_path / "bundle.tar", shapes=[{"x": x}], thread_counts=[1])
+    pickled = pickle.dumps(jt.load(tmp_path / "bundle.tar"))
+    disguised = (tmp_path / "bundle.tar").rename(tmp_path / "model.onnx")
+    for source in (disguised, disguised.read_bytes()):
+        with pytest.raises(jt.InvalidModelError, match="A bundle holds code"):
+            jt.load(source)
+        np.testing.assert_array_equal(jt.run(jt.load(source, graph=""), x)[0], 2 * x)
+    np.testing.assert_array_equal(jt.run(pickle.loads(pickled), x)[0], 2 * x)
 
 
 def test_the_metadata_describes_the_bundle(bundle):

@@ -58,12 +58,13 @@ public final class Jitney {
   /** The same, with options. */
   public static Graph load(Path model, Options options) {
     if (model.getFileSystem() != FileSystems.getDefault())
-      return load(contentsOf(model), options);
+      return model.toString().endsWith(".tar") ? loadGraph(model, "", options)
+                                               : load(contentsOf(model), options);
     byte[] path = Text.encode(model.toString());
     return options.use(address -> new Graph(Native.load(path, address), model.toFile().length(), options));
   }
 
-  /** Copies an ONNX model or a bundle's tar file from memory. The model cannot have external data. */
+  /** Copies an ONNX model from memory. It cannot have external data. A bundle's bytes need loadGraph. */
   public static Graph load(byte[] model) {
     return load(model, new Options());
   }
