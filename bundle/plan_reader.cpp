@@ -143,6 +143,7 @@ Tensor PlanReader::read_constant(RecordId id) const {
   }
   const Blob& weights = files_[weights_file];
   const int64_t offset = record.number(field::Constant::offset);
+  if (offset % weight_alignment != 0) refuse_damage("a constant in plans.bin is not aligned");
   if (offset < 0 || type.bytes() > std::ssize(weights.bytes) - offset)
     refuse_damage("weights.bin is too short");
   return Tensor::view(type.dtype, weights.bytes.data() + offset, type.shape, weights.owner);

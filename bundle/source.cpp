@@ -49,8 +49,11 @@ class BundleSource final : public runtime::PlanSource {
   std::shared_ptr<const runtime::Plan> build(const runtime::PlanRequest& request) const override {
     const runtime::ScopedTimer timer(request.counters, Counter::read_time);
     const Record segment = records_[request.after ? segment_after(request) : first_segment(request.inputs)];
-    if (const int64_t code = segment.number(field::Segment::error_code))
+    if (const int64_t code = segment.number(field::Segment::error_code)) {
+      if (code < 0 || code >= static_cast<int64_t>(ErrorCode::internal))
+        refuse_damage("plans.bin has an unknown error");
       throw Error(static_cast<ErrorCode>(code), std::string(segment.text(field::Segment::error)));
+    }
     const auto plan =
         std::make_shared<runtime::Plan>(reader_.read(item(segment, field::Segment::plans, fit_)));
     plan->threads = std::clamp(plan->threads, 1, request.settings.threads);

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/((cuda_driver|packaging|programs)/|fuzz/fuzzer)")
+list(FILTER sources EXCLUDE REGEX "/tests/((cuda_driver|packaging|programs)/|fuzz/(fuzzer|mutator))")
 
 # The GPU's tests need NVRTC and the toolkit's headers, but no GPU. `scripts/setup --cuda` installs them.
 set(toolkits /usr/local/cuda ${PROJECT_SOURCE_DIR}/build/cuda/nvidia/cu13)
@@ -66,7 +66,7 @@ add_test(NAME exit_in_flight COMMAND exit_in_flight)
 set_tests_properties(exit_in_flight PROPERTIES TIMEOUT 120)
 
 # For scripts/fuzz.
-add_executable(jitney_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp fuzz/targets.cpp support/onnx_writer.cpp)
+add_executable(jitney_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp fuzz/mutator.cpp fuzz/targets.cpp support/onnx_writer.cpp)
 target_include_directories(jitney_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(jitney_fuzzer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(jitney_fuzzer PRIVATE jitney_tools jitney_jit_layer)

@@ -43,31 +43,50 @@ class AxisSampler {
     return to_position(ceil(coordinates_));
   }
 
+  /// Antialiasing widens the filter by as much as the axis shrinks.
+  bool has_many_taps() const { return 2 * radius() > most_gathers; }
+
   std::vector<Tap> taps(DType dtype) const {
-    const double narrowing = resampling_.antialias ? std::min(scale(), 1.0) : 1.0;
-    const double support = resampling_.interpolation == Interpolation::cubic ? 2 : 1;
-    const auto radius = static_cast<int64_t>(std::min(std::ceil(support / narrowing), 0x1p40));
-    // Two taps for each step of it, of about 32 ops each.
-    Trace::current().spend(64 * radius);
     const Value base = floor(coordinates_);
     std::vector<Tap> taps;
     std::optional<Value> total;
-    for (int64_t offset = 1 - radius; offset <= radius; ++offset) {
-      const Value position = offset == 0 ? base : base + offset;
-      const Value distance = abs(position - coordinates_);
-      Value weight = filter(narrowing == 1 ? distance : distance * narrowing);
-      if (resampling_.exclude_outside) weight = where(is_inside(position), weight, 0);
-      total = total ? *total + weight : weight;
-      taps.push_back({to_position(position), weight});
+    for (int64_t offset = 1 - radius(); offset <= radius(); ++offset) {
+      const Tap& tap = taps.emplace_back(tap_at(offset == 0 ? base : base + offset, coordinates_));
+      total = total ? *total + tap.weight : tap.weight;
     }
-    const bool normalize = narrowing != 1 || resampling_.exclude_outside;
+    const bool normalize = narrowing() != 1 || resampling_.exclude_outside;
     for (Tap& tap : taps) tap.weight = cast(normalize ? tap.weight / *total : tap.weight, dtype);
     return taps;
+  }
+
+  /// With the taps along an axis of their own, so that their number costs no code.
+  Value sum_over_many_taps(Value x) const {
+    const Value centres = unsqueeze(coordinates_, 1);
+    const Value offsets = cast(arange(2 * radius()) + (1 - radius()), centres.dtype());
+    const auto [positions, weights] = tap_at(floor(centres) + offsets, centres);
+    const auto axis = static_cast<int64_t>(resized_.axis);
+    const Value terms =
+        take(move_axis(x, axis, -1), positions, -1) * cast(weights / sum(weights, 1, true), x.dtype());
+    return move_axis(sum(terms, -1), -1, axis);
   }
 
   Value inside() const { return is_inside(coordinates_); }
 
  private:
+  double narrowing() const { return resampling_.antialias ? std::min(scale(), 1.0) : 1.0; }
+
+  int64_t radius() const {
+    const double support = resampling_.interpolation == Interpolation::cubic ? 2 : 1;
+    return static_cast<int64_t>(std::min<double>(std::ceil(support / narrowing()), largest_extent));
+  }
+
+  Tap tap_at(Value position, Value centre) const {
+    const Value distance = abs(position - centre);
+    const Value weight = filter(narrowing() == 1 ? distance : distance * narrowing());
+    return {to_position(position),
+            resampling_.exclude_outside ? where(is_inside(position), weight, 0) : weight};
+  }
+
   double scale() const {
     return resized_.scale != 0 ? resized_.scale
                                : static_cast<double>(resized_.size) / static_cast<double>(source_size_);
@@ -134,11 +153,19 @@ Value weighted_sum(Value x, const Shape& axes, std::span<const std::vector<Tap>>
   return *total;
 }
 
-Value interpolate(Value x, const Shape& axes, std::span<const AxisSampler> samplers) {
+Value interpolate(Value x, const Shape& all_axes, std::span<const AxisSampler> samplers) {
   const DType dtype = x.dtype();
   x = is_float(dtype) ? widen(x) : cast(x, size_of(dtype) > 2 ? f64 : f32);
   std::vector<std::vector<Tap>> taps;
-  for (const AxisSampler& sampler : samplers) taps.push_back(sampler.taps(x.dtype()));
+  Shape axes;
+  for (size_t i = 0; i < samplers.size(); ++i) {
+    if (samplers[i].has_many_taps()) {
+      x = samplers[i].sum_over_many_taps(x);
+    } else {
+      axes.push_back(all_axes[i]);
+      taps.push_back(samplers[i].taps(x.dtype()));
+    }
+  }
   for (size_t first = 0, last = 0; first < axes.size(); first = last) {
     size_t gathers = taps[last++].size();
     while (last < axes.size() && gathers * taps[last].size() <= most_gathers) gathers *= taps[last++].size();

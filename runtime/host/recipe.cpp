@@ -141,14 +141,26 @@ Parts save(const Recipe& recipe) {
   return parts_of(table_of<T>(recipe));
 }
 
-Table restore_index(const Parts& parts) { return std::make_shared<KeyIndex>(parts.at(0)); }
-Table restore_counter(const Parts& parts) { return std::make_shared<NgramCounter>(parts); }
+void expect_parts(bool fit) {
+  if (!fit) fail(ErrorCode::invalid_model, "a stored host call lacks the parameters of its kind");
+}
+
+Table restore_index(const Parts& parts) {
+  expect_parts(parts.size() == 1);
+  return std::make_shared<KeyIndex>(parts[0]);
+}
+Table restore_counter(const Parts& parts) {
+  expect_parts(parts.size() == 3 && parts[0].elements() == 1);
+  return std::make_shared<NgramCounter>(parts);
+}
 Table restore_generator(const Parts& parts) {
+  expect_parts(parts.empty() || parts[0].elements() == 1);
   return std::make_shared<KeyGenerator>(parts.empty() ? std::nullopt
                                                       : std::optional(*parts[0].data<uint64_t>()));
 }
 template <class T>
 Table restore_forest(const Parts& parts) {
+  expect_parts(parts.size() == 8 && parts[0].elements() == 2 && parts[6].elements() == parts[7].elements());
   return std::make_shared<Forest<T>>(forest_from_parts<T>(parts));
 }
 
@@ -202,8 +214,7 @@ struct Follower {
 
 std::function<void(const HostLaunch&)> follow(Recipe recipe) {
   const Kind& kind = kind_named(recipe.kind);
-  ensure(recipe.numbers.size() >= kind.numbers && (kind.save != nullptr) == (recipe.table != nullptr),
-         "a recipe has the parameters of its kind");
+  expect_parts(recipe.numbers.size() >= kind.numbers && (kind.save != nullptr) == (recipe.table != nullptr));
   return Follower{std::move(recipe), &kind};
 }
 

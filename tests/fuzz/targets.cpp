@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <unordered_set>
 
 #include "bundle/choice.h"
 #include "bundle/files.h"
@@ -12,8 +13,11 @@
 #include "bundle/tar.h"
 #include "cache/entry.h"
 #include "inputs.h"
+#include "jit/plan/drafting.h"
 #include "jitney/bundle.h"
 #include "jitney/jitney.h"
+#include "kernels/cpu/generate.h"
+#include "runtime/arguments.h"
 #include "runtime/arithmetic.h"
 #include "runtime/graph_state.h"
 #include "runtime/text.h"
@@ -23,9 +27,7 @@
 namespace jitney::fuzz {
 namespace {
 
-Options confined() {
-  return {.threads = 1, .max_memory = 32 * mib, .max_loop_trips = 40, .disk_cache = false};
-}
+Options confined() { return {.threads = 1, .max_memory = 32 * mib, .max_loop_trips = 40}; }
 
 std::span<const std::byte> span_of(std::string_view bytes) { return std::as_bytes(std::span(bytes)); }
 
@@ -52,6 +54,23 @@ Graph small_model(const Options& options) {
   writer.input("x", f32, {-1, -1, 16}).initializer("w", Tensor::zeros(f32, {16, 32}));
   writer.node("MatMul", {"x", "w"}, "sums").node("Softmax", {"sums"}, "y").output("y");
   return load(span_of(writer.bytes()), options);
+}
+
+/// Goes as far as the first segment's kernel IR.
+bool draft_has_exit(const Graph& graph, const InputTypes& types) {
+  runtime::GraphState& state = *graph.state();
+  const auto inputs = runtime::flat_types(state.signature(), runtime::argument_types(types.list()));
+  bool has_exit = false;
+  const auto generate = [&](const jit::Ir&, const jit::FusedGraph&, const jit::PlanDraft& draft) {
+    static std::unordered_set<std::string> generated;
+    has_exit = draft.plan.exit.has_value();
+    for (const jit::StepDraft& step : draft.steps) {
+      if (step.has_kernel() && generated.insert(kernels::encode(step.spec)).second)
+        kernels::generate(step.spec, kernels::cpu_target(state.settings().cpu_level));
+    }
+  };
+  jit::read_draft(graph, {inputs, state.settings(), state.counters(), true, 1, RunOptions()}, generate);
+  return has_exit;
 }
 
 void decode_plans(std::string_view plans) {
@@ -92,18 +111,23 @@ void model(std::string_view bytes) {
   Inputs inputs;
   InputTypes types;
   bool is_small = true;
+  bool has_sequence = false;
   for (const TensorInfo& input : graph.inputs()) {
     if (input.has_default) continue;
     const bool is_sequence = input.dtype == DType::sequence;
     const TensorType type =
         type_for(input, (is_sequence ? input.item_dtype : input.dtype).value_or(f32), free_size);
     if (is_container(type.dtype)) return;
+    has_sequence = has_sequence || is_sequence;
     types.add(input.name, type);
     is_small = is_small && type.bytes() <= mib;
     if (!is_small) continue;
     const Tensor tensor = cli::made_up_tensor(type);
     inputs.add(input.name, is_sequence ? Tensor::sequence({tensor, tensor}) : tensor);
   }
+  // Compiling takes a hundred times as long as all that comes before it, so most inputs stop short of that.
+  const bool is_chosen = cache::hash_bytes(bytes.data(), bytes.size()).low % 8 == 0;
+  if (!is_chosen && !has_sequence && !draft_has_exit(graph, types)) return;
   allowing_refusal([&] { prepare_all(graph, {types}); });
   // A call is stopped between the chunks of a step, and a model may make a chunk as long as it likes.
   constexpr int64_t most_flops = 10'000'000;

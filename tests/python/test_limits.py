@@ -133,13 +133,6 @@ REFUSED = {
         UNSUPPORTED,
         "1048576",
     ),
-    "taps": (
-        lambda: expanded(
-            'y = Resize<antialias = 1, mode = "linear">(big, "", "", one)', 2**30, more=", int64[1] one = {1}"
-        ),
-        UNSUPPORTED,
-        "1048576",
-    ),
     "transform": (lambda: expanded("y = DFT(big)", 1, 2**30, 1), "invalid_input", "expected 1 to 4194304"),
     "doubled string": (
         lambda: parse(f"text = Cast<to = 8>(x) {repeated('StringConcat', 40, 'text')} y = Identity(v39)"),
@@ -172,6 +165,22 @@ def test_what_is_past_a_limit_is_refused_in_a_gigabyte(tmp_path, name):
     error = jitney_json("run", path, *flags, status=STATUS[code], preexec_fn=confine)["error"]
     assert error["code"] == code
     assert words in error["message"]
+
+
+@pytest.mark.parametrize(("mode", "outside"), [("linear", 0), ("cubic", 1)])
+def test_a_wider_filter_costs_no_more_code(tmp_path, random, mode, outside):
+    resize = f'y = Resize<antialias = 1, mode = "{mode}", exclude_outside = {outside}>(x, "", "", sizes)'
+    model = parse(resize, "int64[4] sizes = {2, 3, 3, 45}")
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.ClearField("shape")
+    onnx.save(model, tmp_path / "model.onnx")
+    steps = set()
+    for height in (100, 400):
+        inputs = {"x": random.floats(2, 3, height, 90)}
+        y, stats = run_model(tmp_path / "model.onnx", tmp_path, inputs)
+        np.testing.assert_allclose(y, run_onnxruntime(model, inputs)[0], atol=1e-5)
+        steps.add(stats["map_steps"] + stats["row_steps"])
+    assert len(steps) == 1
 
 
 def test_costly_work_on_constants_is_left_to_the_kernels(tmp_path):
