@@ -359,7 +359,7 @@ Tensor Evaluator::evaluate(NodeId id) {
     if (node.is_static) allowed += work_of(ir_, node) * (node.is<prim::Constant>() ? work_per_element : -1);
   }
   if (allowed < 0) {
-    fail(ErrorCode::unsupported, "a constant of {} takes more work to compute than is allowed while tracing",
+    fail(ErrorCode::unsupported, "a constant of {} takes more work to compute in advance than is allowed",
          to_string(ir_[id].type));
   }
   allowed_work_ = allowed;

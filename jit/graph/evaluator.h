@@ -19,6 +19,12 @@ class Evaluator {
   /// `inputs` are indexed as prim::Input says. Static nodes need none.
   explicit Evaluator(const Ir& ir, std::vector<Tensor> inputs = {}) : ir_(ir), inputs_(std::move(inputs)) {}
 
+  /// For work that the user has asked for, as by a precision or a translation.
+  Evaluator& allowing(double work) {
+    allowed_work_ = work;
+    return *this;
+  }
+
   /// Remembers what it has computed. The result may share memory, and must not be written. Throws
   /// `unsupported`, before it starts, for static work far beyond the size of the constants.
   Tensor evaluate(NodeId id);

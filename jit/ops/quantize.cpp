@@ -81,6 +81,8 @@ NodeId decode_blocks(Ir& ir, NodeId bytes, int64_t bits, NodeId scales, NodeId z
 }
 
 Value split_bytes(Value bytes, int64_t bits) {
+  if (bytes.dtype() != u8 || bytes.rank() == 0)
+    reject("unpack", "expected rows of bytes, got {}", describe(bytes));
   return value_of(split_bytes(current_ir(), id_of(bytes), bits));
 }
 

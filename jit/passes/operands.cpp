@@ -34,7 +34,8 @@ NodeId fold_now(Ir& ir, NodeId id) {
     }
   }
   return ir.constant(Weight::derive(recipe.finish(), [&] {
-    const Tensor value = Evaluator(ir).evaluate(id);
+    constexpr double most_work = 0x1p29;
+    const Tensor value = Evaluator(ir).allowing(most_work).evaluate(id);
     return ir[id].is<prim::View>() ? value.clone() : value;  // a reshape shares its input's memory
   }));
 }

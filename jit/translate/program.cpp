@@ -96,7 +96,8 @@ std::optional<double> Program::number_of(Id id) const {
 }
 
 Tensor Program::contents_of(Id id) const {
-  return Evaluator(ir()).evaluate(statements_[id].parameters.constant);
+  constexpr double most_work = 0x1p32;
+  return Evaluator(ir()).allowing(most_work).evaluate(statements_[id].parameters.constant);
 }
 
 bool Program::is_idle_transpose(Id id) const {

@@ -61,7 +61,8 @@ bool draft_has_exit(const Graph& graph, const InputTypes& types) {
   runtime::GraphState& state = *graph.state();
   const auto inputs = runtime::flat_types(state.signature(), runtime::argument_types(types.list()));
   bool has_exit = false;
-  const auto generate = [&](const jit::Ir&, const jit::FusedGraph&, const jit::PlanDraft& draft) {
+  const auto generate = [&](const jit::Ir& ir, const jit::FusedGraph&, const jit::PlanDraft& draft) {
+    jit::verify(ir);
     static std::unordered_set<std::string> generated;
     has_exit = draft.plan.exit.has_value();
     for (const jit::StepDraft& step : draft.steps) {
