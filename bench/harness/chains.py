@@ -20,9 +20,9 @@ STACK_BYTES = 1 << 20
 CONSTANTS = {
     "half": np.float32(0.5),
     "shift": np.roll(np.eye(SHAPE[1], dtype=np.float32), 1, 1),
-    "shape": np.int64(SHAPE),
-    "start": np.int64([1]),
-    "end": np.int64([1 + SHAPE[0]]),
+    "shape": np.array(SHAPE),
+    "start": np.array([1]),
+    "end": np.array([1 + SHAPE[0]]),
 }
 
 # A link makes the value `after` from the value `before`.
@@ -67,7 +67,7 @@ def shrink_stack() -> None:
 
 def first_result_seconds(model: Path) -> float:
     command = [PROGRAMS / "jitney", "run", model, "--shape", "x=4x6", "--json", "--cache-dir", model.parent]
-    report = json.loads(subprocess.check_output(command, preexec_fn=shrink_stack))
+    report = json.loads(subprocess.check_output(list(map(str, command)), preexec_fn=shrink_stack))
     return float(report["load_seconds"] + report["run_seconds"])
 
 
