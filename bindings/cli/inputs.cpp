@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include "jitney/testing.h"
 #include "refuse.h"
@@ -109,14 +110,16 @@ Inputs complete_inputs(Declarations declared, Inputs given, const std::vector<st
              input_names(declared));
     }
   }
+  std::set<std::string> given_names;
   for (const auto& [name, tensor] : given.list()) {
+    given_names.insert(name);
     if (const TensorInfo* input = find_input(declared, name); input && !is_container(tensor.dtype()))
       learn_axes(*input, tensor.shape(), axes);
   }
 
   for (const TensorInfo& input : declared) {
     const bool has_shape = asked.contains(input.name);
-    if (std::ranges::count(given.list(), input.name, &NamedTensor::name) > 0) continue;
+    if (given_names.contains(input.name)) continue;
     if ((input.has_default || input.is_optional) && !has_shape) continue;
     if (!input.dtype) refuse("input \"{}\" declares no element type; give it as a file", input.name);
     if (is_container(*input.dtype)) {
