@@ -11,7 +11,7 @@ StringHandle StringStore::add(std::string text) {
   if (std::ssize(text) > longest)
     fail(ErrorCode::unsupported, "an operator may make strings of at most {} bytes", longest);
   const std::scoped_lock lock(mutex_);
-  bytes_ += std::ssize(text) + int64_t{sizeof text};
+  bytes_ += std::ssize(text) + int64_t{sizeof(std::string)};
   check_memory("the call's strings", bytes_, max_memory);
   return &strings_.emplace_back(std::move(text));
 }

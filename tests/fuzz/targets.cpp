@@ -84,7 +84,7 @@ void decode_plans(std::string_view plans) {
   const std::string metadata = bundle::write_metadata(
       {.files = {listed(bundle::plans_file, plans), listed(bundle::weights_file, weight_bytes)}});
   const bundle::CodeTable::File files[] = {{"metadata.json", metadata.data(), std::ssize(metadata)},
-                                           {"plans.bin", plans.data(), std::ssize(plans)}};
+                                           {"plans.bin", std::to_address(plans.begin()), std::ssize(plans)}};
   const bundle::CodeTable table{.format_version = bundle::format_version,
                                 .kernels = kernels.data(),
                                 .kernel_count = std::ssize(kernels),

@@ -29,8 +29,10 @@ def bundle(tmp_path, classifier):
     return tmp_path / "bundle"
 
 
-def check(path, classifier):
-    np.testing.assert_allclose(jt.run(jt.load(path), classifier.x)[0], classifier.expected(), rtol=1e-5)
+def check(path, classifier, **options):
+    np.testing.assert_allclose(
+        jt.run(jt.load(path, **options), classifier.x)[0], classifier.expected(), rtol=1e-5
+    )
 
 
 def test_the_first_format_still_opens(tmp_path):
@@ -131,7 +133,7 @@ def packed(bundle, prefix=".", extra=None, format=tarfile.PAX_FORMAT):
 @pytest.mark.parametrize("format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 @pytest.mark.parametrize("prefix", [".", "long" * 22])
 def test_another_program_s_archive_loads(bundle, classifier, format, prefix):
-    check(packed(bundle, prefix, format=format), classifier)
+    check(packed(bundle, prefix, format=format), classifier, graph="")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +141,7 @@ def test_another_program_s_archive_loads(bundle, classifier, format, prefix):
 )
 def test_a_path_that_leaves_the_bundle_is_refused(bundle, path):
     with pytest.raises(jt.InvalidModelError, match=f'"{path}" leaves the bundle'):
-        jt.load(packed(bundle, extra=tarfile.TarInfo(path)))
+        jt.load(packed(bundle, extra=tarfile.TarInfo(path)), graph="")
     metadata = bundle / "metadata.json"
     metadata.write_text(metadata.read_text().replace('"weights.bin"', json.dumps(path)))
     with pytest.raises(jt.InvalidModelError, match=f'"{path}" leaves the bundle'):
@@ -150,13 +152,13 @@ def test_a_link_or_a_cut_in_an_archive_is_refused(bundle):
     link = tarfile.TarInfo("weights.bin")
     link.type, link.linkname = tarfile.SYMTYPE, "../classifier.onnx"
     with pytest.raises(jt.InvalidModelError, match=r'"weights\.bin" in the archive is a link'):
-        jt.load(packed(bundle, extra=link))
+        jt.load(packed(bundle, extra=link), graph="")
     archive = packed(bundle)
     for size in range(300, len(archive.rstrip(b"\0")), 997):
         with pytest.raises(jt.InvalidModelError, match="cut short"):
-            jt.load(archive[:size])
+            jt.load(archive[:size], graph="")
     with pytest.raises(jt.InvalidModelError, match="header at byte 0"):
-        jt.load(b"?" + archive[1:])
+        jt.load(b"?" + archive[1:], graph="")
 
 
 def test_two_models_link_into_one_c_program(tmp_path):

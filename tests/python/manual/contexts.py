@@ -223,7 +223,7 @@ CONTEXTS = {
         after="} catch (const jt::Error& error) { assert(error.code() == jt::ErrorCode::deadline); }",
     ),
     ("targets.md", "cpp", "onednn"): Context(after="jt::run(model, {ids, mask});", needs_x86=True),
-    ("targets.md", "sh", "cublaslt"): Context(needs_gpu=True),
+    ("targets.md", "sh", "cuda,cpu"): Context(needs_gpu=True),
     ("targets.md", "cpp", "cut_out"): Context(
         after="assert(block.outputs().size() == 1);", model="resnet.onnx"
     ),
