@@ -1,6 +1,7 @@
 #include "runtime/arguments.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/containers.h"
 #include "runtime/fail.h"
@@ -53,14 +54,18 @@ void check_none_missing(const Signature& signature, std::span<const int> positio
 
 }  // namespace
 
-int input_for(const Signature& signature, std::string_view name, size_t position) {
-  const std::vector<TensorInfo>& inputs = signature.inputs;
+InputNames::InputNames(const Signature& signature) : inputs_(signature.inputs), by_name_(inputs_.size()) {
+  std::iota(by_name_.begin(), by_name_.end(), 0);
+  std::ranges::sort(by_name_, {}, [&](int input) { return std::pair(name_of(input), input); });
+}
+
+int InputNames::input_for(std::string_view name, size_t position) const {
   // Most callers name their inputs in order, so look there first.
-  if (position < inputs.size() && (name.empty() || inputs[position].name == name)) {
+  if (position < inputs_.size() && (name.empty() || inputs_[position].name == name)) {
     return static_cast<int>(position);
   }
-  const auto found = std::ranges::find(inputs, name, &TensorInfo::name);
-  return name.empty() || found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
+  const auto found = std::ranges::lower_bound(by_name_, name, {}, [&](int input) { return name_of(input); });
+  return name.empty() || found == by_name_.end() || name_of(*found) != name ? -1 : *found;
 }
 
 std::string declared_type(const TensorInfo& info) {
@@ -105,13 +110,14 @@ std::vector<ArgumentType> argument_types(std::span<const Argument<TensorType>> a
 
 std::vector<int> match_arguments(const Signature& signature, std::span<const ArgumentType> arguments) {
   std::vector<int> positions(signature.inputs.size(), -1);
+  const InputNames names(signature);
   for (size_t position = 0; position < arguments.size(); ++position) {
     const std::string_view name = arguments[position].name;
     if (name.empty() && position > 0 && !arguments[position - 1].name.empty()) {
       fail(ErrorCode::invalid_input, "input {} has no name, but follows \"{}\"; those by position come first",
            position, arguments[position - 1].name);
     }
-    const int input = input_for(signature, name, position);
+    const int input = names.input_for(name, position);
     if (input < 0 && name.empty()) {
       fail(ErrorCode::invalid_input, "too many inputs: got {}, but the graph takes {} ({})", arguments.size(),
            positions.size(), quoted_list(names_of(signature.inputs)));

@@ -29,8 +29,20 @@ std::vector<int> match_arguments(const Signature& signature, std::span<const Arg
 std::vector<std::optional<TensorType>> flat_types(const Signature& signature,
                                                   std::span<const ArgumentType> arguments);
 
-/// The input that the argument at `position` is for; -1 if there is none. Allocates nothing.
-int input_for(const Signature& signature, std::string_view name, size_t position);
+/// Finds the inputs of a signature, which must outlive it.
+class InputNames {
+ public:
+  explicit InputNames(const Signature& signature);
+
+  /// The input that the argument at `position` is for; -1 if there is none. Allocates nothing.
+  int input_for(std::string_view name, size_t position) const;
+
+ private:
+  std::string_view name_of(int input) const { return inputs_[input].name; }
+
+  std::span<const TensorInfo> inputs_;
+  std::vector<int> by_name_;
+};
 
 /// "i64[batch,128,?]", or as much of that as is declared.
 std::string declared_type(const TensorInfo& info);

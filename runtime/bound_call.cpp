@@ -1,5 +1,7 @@
 #include "runtime/bound_call.h"
 
+#include <algorithm>
+
 #include "runtime/arguments.h"
 #include "runtime/containers.h"
 #include "runtime/cuda/memory.h"
@@ -41,7 +43,7 @@ bool BoundCall::place(std::span<const Argument<Tensor>> arguments) {
   for (size_t position = 0; position < arguments.size(); ++position) {
     const auto& [name, tensor] = arguments[position];
     if (name.empty() && position > 0 && !arguments[position - 1].name.empty()) return false;
-    const int input = input_for(state_->signature(), name, position);
+    const int input = state_->input_names().input_for(name, position);
     if (input < 0 || inputs_[input] != nullptr) return false;
     inputs_[input] = &tensor;
   }
@@ -123,28 +125,35 @@ void BoundCall::finish_into(std::span<const Tensor> outputs) {
   if (outputs.size() != count) {
     fail(ErrorCode::invalid_input, "the graph has {} outputs, but got tensors for {}", count, outputs.size());
   }
-  for (size_t index = 0; index < outputs.size(); ++index) check_output(outputs, index);
-  workspace_->registers.set_aside(*plan_, outputs);
+  std::pmr::vector<const Tensor*> by_address(&memory_);
+  by_address.reserve(count);
+  for (size_t index = 0; index < count; ++index) {
+    check_output(outputs[index], index);
+    if (outputs[index].bytes() > 0) by_address.push_back(&outputs[index]);
+  }
+  std::ranges::sort(by_address, {}, [](const Tensor* output) { return output->raw(); });
+  const auto shared = std::ranges::adjacent_find(by_address, [](const Tensor* a, const Tensor* b) {
+    return overlap(a->raw(), a->bytes(), b->raw(), b->bytes());
+  });
+  if (shared != by_address.end())
+    refuse_output(std::max(shared[0], shared[1]) - outputs.data(),
+                  "the tensor shares memory with another output");
+  workspace_->registers.set_aside(*plan_, outputs, by_address);
   run_into(outputs, {});
 }
 
-void BoundCall::check_output(std::span<const Tensor> outputs, size_t index) const {
-  const auto refuse = [&](std::string_view problem) {
-    const std::string name = plan_->output_names ? (*plan_->output_names)[index] : std::to_string(index);
-    fail(ErrorCode::invalid_input, "output \"{}\": {}", name, problem);
-  };
-  const Tensor& output = outputs[index];
+void BoundCall::check_output(const Tensor& output, size_t index) const {
   const TensorType& wanted = plan_->outputs[index];
   if (wanted.dtype >= DType::string)
-    refuse(fmt::format("it is {}, which only `run` can give", to_string(wanted)));
+    refuse_output(index, fmt::format("it is {}, which only `run` can give", to_string(wanted)));
   if (output.type() != wanted)
-    refuse(fmt::format("expected {}, but got {}", to_string(wanted), to_string(output.type())));
-  if (!output.writable()) refuse("the tensor is a view of const memory");
-  for (const Tensor& earlier : outputs.first(index)) {
-    if (overlap(earlier.raw(), earlier.bytes(), output.raw(), output.bytes())) {
-      refuse("the tensor shares memory with another output");
-    }
-  }
+    refuse_output(index, fmt::format("expected {}, but got {}", to_string(wanted), to_string(output.type())));
+  if (!output.writable()) refuse_output(index, "the tensor is a view of const memory");
+}
+
+void BoundCall::refuse_output(size_t index, std::string_view problem) const {
+  const std::string name = plan_->output_names ? (*plan_->output_names)[index] : std::to_string(index);
+  fail(ErrorCode::invalid_input, "output \"{}\": {}", name, problem);
 }
 
 }  // namespace jitney::runtime

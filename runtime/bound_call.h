@@ -29,7 +29,8 @@ class BoundCall {
 
  private:
   bool place(std::span<const Argument<Tensor>> arguments);
-  void check_output(std::span<const Tensor> outputs, size_t index) const;
+  void check_output(const Tensor& output, size_t index) const;
+  [[noreturn]] void refuse_output(size_t index, std::string_view problem) const;
   void run_into(std::span<const Tensor> outputs, std::span<double> step_seconds);
   void run_segment(std::span<void* const> outputs, std::span<const int> devices,
                    std::span<double> step_seconds);
@@ -41,7 +42,7 @@ class BoundCall {
   std::shared_ptr<GraphState> state_;
   GraphState::Errand errand_;
   /// Holds the key and the pointers of about a hundred inputs and outputs; more spill to the heap.
-  std::array<std::byte, 8 * kib> buffer_;
+  std::array<std::byte, 9 * kib> buffer_;
   std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size(),
                                               std::pmr::new_delete_resource()};
   std::pmr::vector<const Tensor*> inputs_;

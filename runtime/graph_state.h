@@ -17,6 +17,7 @@ class GraphState {
 
   const Settings& settings() const { return settings_; }
   const Signature& signature() const { return signature_; }
+  const InputNames& input_names() const { return input_names_; }
   Counters& counters() { return *counters_; }
   PlanCache& plans() { return *plans_; }
   WorkspacePool& workspaces() { return workspaces_; }
@@ -38,6 +39,7 @@ class GraphState {
   std::shared_ptr<Counters> counters_;
   std::shared_ptr<PlanCache> plans_;
   const Signature& signature_;
+  InputNames input_names_{signature_};
   WorkspacePool workspaces_;
 };
 

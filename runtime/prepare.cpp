@@ -172,7 +172,7 @@ InputTypes types_for(const Graph& graph, const Arguments<Shape>& shapes) {
   InputTypes types;
   std::vector<runtime::ArgumentType> arguments;
   for (const auto& [name, shape] : shapes.list()) {
-    const int input = runtime::input_for(signature, name, arguments.size());
+    const int input = graph.state()->input_names().input_for(name, arguments.size());
     if (input >= 0 && !signature.inputs[input].dtype) {
       fail(ErrorCode::invalid_input, "input \"{}\" declares no element type; give an example of it instead",
            signature.inputs[input].name);

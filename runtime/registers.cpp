@@ -168,15 +168,18 @@ const void* Registers::hand_on(const Exit& exit) {
   return inputs_.back().data;
 }
 
-void Registers::set_aside(const Plan& plan, std::span<const Tensor> outputs) {
+void Registers::set_aside(const Plan& plan, std::span<const Tensor> outputs,
+                          std::span<const Tensor* const> by_address) {
   for (size_t index = 0; index < inputs_.size(); ++index) {
     Register& input = inputs_[index];
     const int32_t twin = index < plan.updated_in_place.size() ? plan.updated_in_place[index] : -1;
     if (twin >= 0 && outputs[twin].raw() == input.data && outputs[twin].bytes() == input.bytes) continue;
-    const auto overwrites = [&](const Tensor& output) {
-      return overlap(input.data, input.bytes, output.raw(), output.bytes());
-    };
-    if (std::ranges::none_of(outputs, overwrites)) continue;
+    const auto next =
+        std::ranges::upper_bound(by_address, input.data, {}, [](const Tensor* output) -> const void* {
+          return static_cast<const std::byte*>(output->raw()) + output->bytes();
+        });
+    if (next == by_address.end() || !overlap(input.data, input.bytes, (*next)->raw(), (*next)->bytes()))
+      continue;
     input = moved(input, input.bytes, input.device);
     addresses_[index] = input.data;
   }

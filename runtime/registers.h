@@ -57,7 +57,9 @@ class Registers {
   /// Once that plan has run, becomes the inputs of the next. Gives the contents that the exit reads.
   const void* hand_on(const Exit& exit);
   /// Copies the inputs that these outputs would overwrite before the plan is through with them.
-  void set_aside(const Plan& plan, std::span<const Tensor> outputs);
+  /// `by_address` has the outputs that are not empty, which lie apart, in ascending order.
+  void set_aside(const Plan& plan, std::span<const Tensor> outputs,
+                 std::span<const Tensor* const> by_address);
 
   /// Makes room for what the plan hands on, or for a small state that it updates in place.
   void reserve(const Plan& plan);

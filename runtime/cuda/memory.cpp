@@ -41,33 +41,38 @@ OwnedMemory from_driver(int device, int64_t bytes) {
   return memory;
 }
 
+/// The sizes of blocks, by their offsets.
+using Blocks = std::map<int64_t, int64_t>;
+/// Whoever has a block keeps its entry, so that giving it back allocates nothing and cannot fail.
+using Block = Blocks::node_type;
+
 struct Slab {
   OwnedMemory memory;
   int64_t bytes = 0;
-  /// The size of each free block, by its offset.
-  std::map<int64_t, int64_t> gaps = {{0, bytes}};
+  Blocks gaps = {{0, bytes}};
 
   int device() const { return memory.get_deleter().device; }
   bool is_idle() const { return !gaps.empty() && gaps.begin()->second == bytes; }
   /// A small block must not keep a huge slab alive.
   bool suits(int64_t size) const { return bytes <= std::max(shared_slab_bytes, 2 * size); }
 
-  std::byte* take(int64_t size) {
+  /// Empty if no gap is large enough.
+  Block take(int64_t size) {
     const auto gap = std::ranges::find_if(gaps, [&](const auto& entry) { return entry.second >= size; });
-    if (gap == gaps.end()) return nullptr;
+    if (gap == gaps.end()) return {};
     const auto [offset, room] = *gap;
     if (room > size) gaps.emplace(offset + size, room - size);
-    gaps.erase(gap);
-    return memory.get() + offset;
+    gap->second = size;
+    return gaps.extract(gap);
   }
 
-  void give_back(const std::byte* start, int64_t size) {
-    const auto gap = gaps.emplace(start - memory.get(), size).first;
+  void give_back(Block block) {
+    const auto gap = gaps.insert(std::move(block)).position;
     absorb_next(gap);
     if (gap != gaps.begin()) absorb_next(std::prev(gap));
   }
 
-  void absorb_next(std::map<int64_t, int64_t>::iterator gap) {
+  void absorb_next(Blocks::iterator gap) {
     const auto next = std::next(gap);
     if (next == gaps.end() || gap->first + gap->second != next->first) return;
     gap->second += next->second;
@@ -87,16 +92,16 @@ class Heap {
     std::unique_lock lock(mutex_);
     for (Slab& slab : slabs_) {
       if (slab.device() != device || !slab.suits(size)) continue;
-      if (std::byte* start = slab.take(size)) return lock.unlock(), lend(slab, start, size);
+      if (Block block = slab.take(size)) return lock.unlock(), lend(slab, std::move(block));
     }
     lock.unlock();
     OwnedMemory shared = size <= largest_shared_block ? try_driver(device, shared_slab_bytes) : OwnedMemory();
     Slab fresh = shared ? Slab{std::move(shared), shared_slab_bytes} : Slab{from_driver(device, size), size};
-    std::byte* start = fresh.take(size);
+    Block block = fresh.take(size);
     lock.lock();
     Slab& slab = slabs_.emplace_back(std::move(fresh));
     lock.unlock();
-    return lend(slab, start, size);
+    return lend(slab, std::move(block));
   }
 
   void trim(int device, int64_t kept_bytes) {
@@ -114,13 +119,14 @@ class Heap {
   }
 
  private:
-  std::shared_ptr<void> lend(Slab& slab, std::byte* start, int64_t size) {
-    count(size);
-    return {start, [this, &slab, size](std::byte* block) {
-              count(-size);
+  std::shared_ptr<void> lend(Slab& slab, Block block) {
+    count(block.mapped());
+    std::byte* start = slab.memory.get() + block.key();
+    return {start, [this, &slab, block = std::move(block)](std::byte*) mutable {
+              count(-block.mapped());
               if (!driver_is_ours()) return;
               std::unique_lock lock(mutex_);
-              slab.give_back(block, size);
+              slab.give_back(std::move(block));
               if (!slab.is_idle()) return;
               const int device = slab.device();
               lock.unlock();

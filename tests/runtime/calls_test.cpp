@@ -3,8 +3,12 @@
 #include <malloc.h>
 #include <tbb/parallel_for.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
+#include <numeric>
+#include <random>
 #include <thread>
 
 #include "cache/disk_store.h"
@@ -102,6 +106,40 @@ TEST(Calls, AnOutputMayOverwriteAnInput) {
   for (int32_t i = 0; i < 1001; ++i) memory[i] = i;
   run_into(reversed, {Tensor::view(memory.data(), {1000})}, {Tensor::view(memory.data() + 1, {1000})});
   for (int32_t i = 1; i < 1001; ++i) ASSERT_EQ(memory[i], 1000 - i);
+}
+
+TEST(Calls, InputsAndOutputsMayLieAnywhereAndComeInAnyOrder) {
+  constexpr int length = 5;
+  constexpr int room = 40;
+  const Graph rotated =
+      graph([](Value a, Value b, Value c) { return std::tuple(flip(b), flip(c), flip(a)); });
+  std::mt19937 random(1);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<int32_t> memory(room + length);
+    std::iota(memory.begin(), memory.end(), 0);
+    std::array<int, 3> order = {0, 1, 2};
+    std::ranges::shuffle(order, random);
+    std::array<int, 3> from{};
+    std::array<int, 3> to{};
+    Inputs inputs;
+    std::vector<Tensor> outputs(3);
+    for (const int i : order) {
+      from[i] = static_cast<int>(random() % room);
+      to[i] = static_cast<int>(random() % room);
+      inputs.add(std::to_string(i), Tensor::view(&memory[from[i]], {length}));
+      outputs[i] = Tensor::view(&memory[to[i]], {length});
+    }
+    if (std::min({std::abs(to[0] - to[1]), std::abs(to[0] - to[2]), std::abs(to[1] - to[2])}) < length) {
+      ASSERT_THAT(failure_of([&] { run_into(rotated, inputs, outputs); }),
+                  Says(invalid_input, "another output"));
+      continue;
+    }
+    run_into(rotated, inputs, outputs);
+    for (int i = 0; i < 3; ++i) {
+      for (int j = 0; j < length; ++j)
+        ASSERT_EQ(memory[to[i] + j], from[(i + 1) % 3] + length - 1 - j) << round;
+    }
+  }
 }
 
 TEST(Calls, TheCallersOutputsAreChecked) {
