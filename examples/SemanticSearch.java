@@ -28,7 +28,7 @@ public final class SemanticSearch {
   private static final List<String> DOCUMENTS = List.of("The bus to the harbour leaves every ten minutes.",
       "Knead the dough until it is smooth, then let it rise.",
       "The compiler fuses these loops into one kernel.", "Tomatoes want full sun and regular watering.",
-      "Her café's espresso machine needs descaling.");
+      "Her caf\u00e9's espresso machine needs descaling.");
 
   private final WordPieces words;
   private final Graph embed;
