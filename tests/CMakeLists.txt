@@ -26,9 +26,9 @@ endforeach()
 add_executable(jitney_tests ${sources})
 target_include_directories(jitney_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(jitney_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+# Optimizing GoogleTest's macros takes longer than running them. That level needs precompiled headers of its own.
+target_compile_options(jitney_tests PRIVATE -O0)
 if(JITNEY_PRECOMPILE_HEADERS)
-  # Optimizing GoogleTest's macros takes longer than running them. That level needs precompiled headers of its own.
-  target_compile_options(jitney_tests PRIVATE -O0)
   target_precompile_headers(jitney_tests PRIVATE $<TARGET_PROPERTY:jitney_headers,PRECOMPILE_HEADERS> <gmock/gmock.h>)
 endif()
 target_link_libraries(jitney_tests PRIVATE jitney_tools jitney_jit_layer GTest::gmock TBB::tbb)
@@ -71,6 +71,13 @@ target_include_directories(jitney_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(jitney_fuzzer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(jitney_fuzzer PRIVATE jitney_tools jitney_jit_layer)
 target_link_options(jitney_fuzzer PRIVATE -fsanitize=fuzzer)
+
+# For scripts/test-neon.
+if(CMAKE_CROSSCOMPILING)
+  add_executable(light_consumer packaging/consumer.cpp)
+  target_compile_definitions(light_consumer PRIVATE WITHOUT_COMPILER)
+  target_link_libraries(light_consumer PRIVATE jitney::testing jitney::runtime)
+endif()
 
 # For scripts/gpu-package.
 if(TARGET cuda_stand_in)
