@@ -50,7 +50,7 @@ Library open_from_temporary_file(std::string_view bytes, const fs::path& name) {
   std::string path = fs::temp_directory_path() / ("XXXXXX-" + name.string());
   const cache::File file(mkostemps(path.data(), static_cast<int>(name.string().size()) + 1, O_CLOEXEC));
   if (!file) cache::throw_errno(path.c_str());
-  const std::unique_ptr<const char, decltype(&unlink)> removed(path.c_str(), unlink);
+  const std::unique_ptr<const char, int (*)(const char*)> removed(path.c_str(), unlink);
   file.write(bytes);
   return open_path(path);
 }

@@ -1,4 +1,5 @@
 // Everything at once, as in a service. JITNEY_TEST_SOAK_SECONDS sets for how long.
+#include <fmt/format.h>
 #include <malloc.h>
 
 #include <atomic>
@@ -152,7 +153,8 @@ TEST(Soak, ConcurrentCallersGetRightResultsInLevelMemory) {
   RecordProperty("figures", figures);
   EXPECT_GT(service.answered, 0);
   // A short run is still compiling.
-  if (duration >= std::chrono::minutes(1)) EXPECT_LT(resident[2], resident[0] + 8 * mib) << figures;
+  if (duration < std::chrono::minutes(1)) return;
+  EXPECT_LT(resident[2], resident[0] + 8 * mib) << figures;
 }
 
 }  // namespace

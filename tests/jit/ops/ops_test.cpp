@@ -51,7 +51,8 @@ TEST_P(Op, BetweenGuardPages) {
 
 TEST_P(Op, CompiledWithConstantOperands) {
   EXPECT_TRUE(runs_right(0, {})) << "all constant";
-  if (op_.operands.size() > 1) EXPECT_TRUE(runs_right(1, {})) << "all but the first constant";
+  if (op_.operands.size() < 2) return;
+  EXPECT_TRUE(runs_right(1, {})) << "all but the first constant";
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Op, testing::Range(size_t{0}, op_cases().size()),
