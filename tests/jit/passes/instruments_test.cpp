@@ -78,7 +78,7 @@ TEST(UserPasses, MistakesAreErrors) {
 TEST(Inspection, SaysWhyStepsAreApartAndWhatTheyRead) {
   const Graph model = graph([](Value x) {
     const Value shared = tanh(x);
-    return std::tuple(softmax(matmul(exp(shared), noise({8, 8}))), shared * 2);
+    return std::tuple{softmax(matmul(exp(shared), noise({8, 8}))), shared * 2};  // braces fix the order
   });
   const Inspection inspection = inspect(model, {TensorType{f32, {3, 8}}});
   const std::map<std::string, std::string> stages(inspection.stages.begin(), inspection.stages.end());
