@@ -1,8 +1,9 @@
-# CPack runs this before it packs. It puts what Jitney's two libraries need beside them, under private names.
+# CPack runs this before it packs. It puts what Jitney's libraries need beside them, under private names.
 file(GLOB library_folder ${CPACK_TEMPORARY_DIRECTORY}/lib*)
 file(REAL_PATH ${BUILD}/lib/libjitney.so full)
 file(REAL_PATH ${BUILD}/lib/libjitney_runtime.so light)
-set(FILES ${full} ${light})
+file(GLOB plugins ${BUILD}/lib/libjitney_backend_*.so)
+set(FILES ${full} ${light} ${plugins})
 set(FOLDER ${BUILD}/archive/libraries)
 find_program(STRIP strip REQUIRED)
 find_program(PATCHELF patchelf REQUIRED)
