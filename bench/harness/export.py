@@ -29,12 +29,20 @@ class FirstOutput(nn.Module):  # type: ignore[misc]
         return self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
 
 
+class MeanOfTokens(FirstOutput):
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
+        hidden = super().forward(input_ids, attention_mask)
+        mask = attention_mask.unsqueeze(-1).to(hidden.dtype)
+        return (hidden * mask).sum(1) / mask.sum(1)
+
+
 def construct(model: Model, attention: str | None) -> Any:
     if model.reads_text:
         config = transformers.AutoConfig.for_model(model.architecture, **model.config)
         config.use_cache = False
         family = transformers.AutoModel if model.source == "encoder" else transformers.AutoModelForCausalLM
-        return FirstOutput(family.from_config(config, attn_implementation=attention))
+        wrapper = MeanOfTokens if model.pools else FirstOutput
+        return wrapper(family.from_config(config, attn_implementation=attention))
     if model.source == "torchvision":
         return torchvision.models.get_model(model.architecture, weights=None, **model.config)
     if model.source == "timm":
@@ -107,7 +115,7 @@ def export(name: str) -> None:
     network, example = make_network(model, "eager")
     partial = path.with_suffix(".part")
     axes = dict.fromkeys(model.input_names, free_axes(model))
-    axes["y"] = free_axes(model) if model.reads_text else {0: "batch"}
+    axes["y"] = free_axes(model) if model.reads_text and not model.pools else {0: "batch"}
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(

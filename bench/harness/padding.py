@@ -17,9 +17,8 @@ from .engines import JITNEY, ONNXRUNTIME, Engine
 from .plan import Plan
 from .report import Row, Table
 from .shipped.script import Script
-from .suite import TOKEN_LIMIT, Arrays, model_path
+from .suite import LENGTH_SPREAD, TOKEN_LIMIT, Arrays, model_path
 
-SPREAD = 0.45
 LONGEST = 512
 BATCHES_A_ROUND = 3
 OVER_BATCHES, OVER_ROWS = "speed over ONNX Runtime", "over it a row at a time"
@@ -61,7 +60,7 @@ def file_of(name: str) -> Path:
 
 def make_batch(random: np.random.Generator, traffic: Traffic) -> Arrays:
     lengths = np.clip(
-        random.lognormal(np.log(traffic.median_length), SPREAD, traffic.rows).round(), 2, LONGEST
+        random.lognormal(np.log(traffic.median_length), LENGTH_SPREAD, traffic.rows).round(), 2, LONGEST
     )
     mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
     ids = random.integers(5, TOKEN_LIMIT, mask.shape) * mask

@@ -18,6 +18,8 @@ Arrays = dict[str, NDArray[np.generic]]
 
 # Token ids are drawn below this, so that they fit every vocabulary.
 TOKEN_LIMIT = 1000
+# The lengths in a padded batch are log-normal, with this deviation.
+LENGTH_SPREAD = 0.45
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Model:
     config: Mapping[str, object] = field(default_factory=dict)
     # The side of the one image size that the model takes; None if it takes any.
     fixed_image: int | None = None
+    # Whether it gives the mean of each sequence's real tokens, and so gets padded batches.
+    pools: bool = False
     # For a model with narrow weights: the f32 model that it was made from, and how.
     original: str = ""
     narrowing: Literal["int8", "int8-columns", "f16", "4bit", "4bit-qdq"] = "int8"
@@ -90,6 +94,8 @@ MODELS = {
     "attention": Model("encoder", "bert", MINILM | {"num_hidden_layers": 1, "max_position_embeddings": 4096}),
 }
 MODELS |= {
+    "minilm-mean": replace(MODELS["minilm"], pools=True),
+    "bert-mean": replace(MODELS["bert"], pools=True),
     "minilm-hub-int8": replace(MODELS["minilm-hub"], original="minilm-hub"),
     "bert-int8": replace(MODELS["bert"], original="bert"),
     "bert-int8-columns": replace(MODELS["bert"], original="bert", narrowing="int8-columns"),
@@ -163,10 +169,17 @@ NARROW_WEIGHTS = (
     Case("resnet50-f16", "resnet50-f16", IMAGE),
 )
 
+# For a GPU. padding.py has the CPU's traffic.
+PADDED = (
+    Case("minilm-padded-32x64", "minilm-mean", (32, 64)),
+    Case("minilm-padded-32x192", "minilm-mean", (32, 192)),
+    Case("bert-padded-32x128", "bert-mean", (32, 128)),
+)
+
 # So small that it measures the cost of a call, and no kernel.
 OVERHEAD_CASE = "mlp"
 
-CASES = {case.name: case for suite in (*SUITES.values(), QUANTIZED, NARROW_WEIGHTS) for case in suite}
+CASES = {case.name: case for suite in (*SUITES.values(), QUANTIZED, NARROW_WEIGHTS, PADDED) for case in suite}
 
 
 def model_path(name: str) -> Path:
@@ -190,6 +203,11 @@ def make_inputs(model: Model, shape: Shape, seed: int = 0) -> Arrays:
             "input_ids": random.integers(0, TOKEN_LIMIT, shape),
             "attention_mask": np.ones(shape, np.int64),
         }
+        if model.pools:
+            lengths = random.lognormal(0, LENGTH_SPREAD, (shape[0], 1))
+            inputs["attention_mask"] = (np.arange(shape[1]) < lengths / lengths.max() * shape[1]).astype(
+                np.int64
+            )
         if model.source == "hub":
             inputs["token_type_ids"] = np.zeros(shape, np.int64)
         return inputs

@@ -8,18 +8,21 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..report import Table, processor_name, progress, save
-from ..suite import CASES, SUITES, Case
+from ..suite import CASES, PADDED, SUITES, Case
 from .compare import ENGINES, Settings, measure
 from .decoding import measure_token
+from .lengths import measure_lengths
 from .tests import SANITIZERS, run_tests
 
 SMOKE_TESTS = "CudaFragments.*:CudaCalls.Hot*:CudaModels.*"
 BENCHMARKS = {
     "headline": (CASES["minilm-128"], CASES["resnet50"]),
     **{name: SUITES[name] for name in ("main", "batch", "held-out")},
+    "padded": PADDED,
 }
+WITHOUT_PEER = {"token": measure_token, "lengths": measure_lengths}
 # The most informative come first, in case time runs out.
-PARTS = ("smoke", "headline", "tests", "token", "main", "batch", *SANITIZERS, "held-out")
+PARTS = ("smoke", "headline", "tests", *WITHOUT_PEER, "main", "batch", "padded", *SANITIZERS, "held-out")
 NOTE = (
     "In f16. Each call takes and gives tensors on the GPU, and is waited for. The speedup is over the faster "
     "of PyTorch's modes, in the median round. "
@@ -63,7 +66,7 @@ def bench(name: str, cases: Sequence[Case], arguments: argparse.Namespace) -> bo
         machine["GPU"] = subprocess.run(query, check=True, capture_output=True, text=True).stdout.strip()
     table = Table(name, note=NOTE if cases else "")
     try:
-        for row in measure(cases, settings, arguments.together) if cases else [measure_token(settings)]:
+        for row in measure(cases, settings, arguments.together) if cases else [WITHOUT_PEER[name](settings)]:
             table.add(row)
     finally:
         save([table], machine, arguments.out / name)
@@ -71,7 +74,7 @@ def bench(name: str, cases: Sequence[Case], arguments: argparse.Namespace) -> bo
 
 
 def run_part(part: str, arguments: argparse.Namespace) -> bool:
-    if cases_of(part) or part == "token":
+    if cases_of(part) or part in WITHOUT_PEER:
         return bench(part, cases_of(part), arguments)
     selection = SMOKE_TESTS if part == "smoke" else arguments.filter
     sanitizer = part if part in SANITIZERS else None

@@ -21,6 +21,8 @@ from ..suite import MODELS, Case, ensure_exported
 ENGINES = ("jitney", "eager", "compile")
 # Of the largest output. f16 keeps 11 bits, and a deep network adds up a few dozen such roundings.
 TOLERANCE = 0.02
+# Both engines record their CUDA graphs within these.
+WARM_UP_CALLS = 4
 # Several cases may share a model.
 EXPORTS = {name: threading.Lock() for name in MODELS}
 

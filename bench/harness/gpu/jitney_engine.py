@@ -57,8 +57,13 @@ class JitneyEngine:
         options = self._make("options_create")
         for name, value in {"targets": target, "precision": precision, "disk_cache": "false"}.items():
             self._do("options_set", options, name.encode(), value.encode())
-        self._graph = self._make("load", bytes(self._model), options)
-        self._outputs = self._make("run_with", self._graph, self._inputs, byref(RunOptions(device_outputs=1)))
+        self._graph: c_void_p = self._make("load", bytes(self._model), options)
+        self._make_outputs()
+
+    def share_graph(self, other: "JitneyEngine") -> None:
+        """Starts on the graph of an engine that has started."""
+        self._graph = other._graph
+        self._make_outputs()
 
     def update_in_place(self, names: Sequence[str]) -> None:
         """From now on, those inputs are also the outputs after the first."""
@@ -76,6 +81,9 @@ class JitneyEngine:
         shape = info.shape[: info.rank]
         (dtype,) = (name for name, number in DTYPES.items() if number == info.dtype)
         return np.frombuffer(ctypes.string_at(info.data, info.bytes), dtype).reshape(shape)
+
+    def _make_outputs(self) -> None:
+        self._outputs = self._make("run_with", self._graph, self._inputs, byref(RunOptions(device_outputs=1)))
 
     def _first_output(self) -> c_void_p:
         return self._make("tensor_list_get", self._outputs, c_size_t(0), None)

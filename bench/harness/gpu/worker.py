@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..suite import CASES, MODELS, make_inputs, model_path
+from .compare import WARM_UP_CALLS
 from .jitney_engine import JitneyEngine
-
-# Both engines record their CUDA graphs within these.
-WARM_UP_CALLS = 4
 
 
 def make_engine(kind: str, case_name: str, torch_device: str) -> Any:
