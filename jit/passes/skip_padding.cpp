@@ -274,10 +274,10 @@ class PaddingSkipper {
         live->stored.push_back(ir_.base_of(ir_[sink.reader].inputs[sink.input]));
     }
     ir_.source = {};
-    ir_.placement = {};
+    ir_.placement = {.side = ir_[layers_.begin()->first].placement.side};
     const Size size = runtime::TokenTable(tokens_.sequences, tokens_.length).size;
-    live->table = id_of(host_call({"live_tokens", runtime::follow({"live_tokens"})}, inputs, {i64, {size}},
-                                  {integers, 1, size}));
+    live->table = id_of(host_call({"live_tokens", runtime::follow({"live_tokens"}), runtime::TokenSearch()},
+                                  inputs, {i64, {size}}, {integers, 1, size}));
     return live;
   }
 

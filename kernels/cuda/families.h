@@ -30,6 +30,7 @@ JITNEY_FAMILY(AttentionSpec)
 JITNEY_FAMILY(DepthwiseSpec)
 JITNEY_FAMILY(ScatterSpec)
 JITNEY_FAMILY(SortSpec)
+JITNEY_FAMILY(LiveTokensSpec)
 #undef JITNEY_FAMILY
 
 }  // namespace jitney::kernels::cuda

@@ -40,6 +40,7 @@ std::string name(const ScatterSpec& spec) { return fmt::format("scatter_{}", inf
 std::string name(const SortSpec& spec) {
   return spec.capacity == 0 ? "sort_merge" : fmt::format("sort_{}", spec.capacity);
 }
+std::string name(const LiveTokensSpec& spec) { return spec.makes_lists ? "live_tokens" : "live_spans"; }
 
 BlockSize block_of(const Spec& spec) {
   return std::visit([](const auto& family) { return cuda::block_of(family); }, spec.family);

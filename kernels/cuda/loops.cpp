@@ -212,9 +212,7 @@ class LoopsWriter {
   /// Returns the inclusive scan up to this thread, and the total of the group, which consists of whole warps.
   std::pair<Reg, Reg> scan_group(ScalarOp op, Reg value) {
     const Reg lane = remainder(member_, warp_size);
-    for (int distance = 1; distance < warp_size; distance *= 2) {
-      value = select(lane >= distance, apply_op(op, {exchange("shuffle_up", value, distance), value}), value);
-    }
+    value = scan_lanes(value, [&](Reg x, Reg y) { return apply_op(op, {x, y}); });
     if (spec_.group == warp_size) return {value, exchange("shuffle_from", value, warp_size - 1)};
     const Reg warp = quotient(member_, warp_size);
     barrier(b_);  // every iteration of the loop has the same mailboxes

@@ -206,6 +206,36 @@ struct SortSpec {
   auto fields() const { return std::tie(dtype, capacity, run, rows, length, count, pitch); }
 };
 
+/// Writes the table of runtime/host/live_tokens.h: either its spans, or from those all the rest.
+struct LiveTokensSpec {
+  /// One attention's numbers of shut keys at the start and at the end. The steps count such pairs.
+  struct Margins {
+    int32_t buffer = 0;
+    Int sequence_step;
+    Int query_step;
+    Int queries;
+    /// Whether the queries are the tokens themselves, so that only the live ones count.
+    bool are_of_tokens = false;
+
+    auto fields() const { return std::tie(buffer, sequence_step, query_step, queries, are_of_tokens); }
+  };
+
+  bool makes_lists = false;
+  Int sequences;
+  Int length;
+  /// The positions that are read in every sequence.
+  Int first_read;
+  Int end_read;
+  /// The buffer that marks more tokens as read.
+  std::optional<int32_t> flags;
+  std::vector<Margins> margins;
+  int32_t table = 0;
+
+  auto fields() const {
+    return std::tie(makes_lists, sequences, length, first_read, end_read, flags, margins, table);
+  }
+};
+
 /// The buffers that no kernel writes, one bit for each.
 struct Constants {
   uint32_t buffers = 0;
@@ -215,7 +245,8 @@ struct Constants {
 };
 
 struct Spec {
-  std::variant<LoopsSpec, GemmSpec, AttentionSpec, DepthwiseSpec, ScatterSpec, SortSpec> family;
+  std::variant<LoopsSpec, GemmSpec, AttentionSpec, DepthwiseSpec, ScatterSpec, SortSpec, LiveTokensSpec>
+      family;
   int32_t buffers = 0;
   int32_t integers = 0;
   /// Whether some count or offset needs more than 32 bits.

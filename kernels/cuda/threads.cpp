@@ -65,4 +65,11 @@ Reg combine_lanes(Reg value, int count, const std::function<Reg(Reg, Reg)>& comb
   return value;
 }
 
+Reg scan_lanes(Reg value, const std::function<Reg(Reg, Reg)>& combine) {
+  const Reg lane = remainder(thread_index(*value.builder), warp_size);
+  for (int distance = 1; distance < warp_size; distance *= 2)
+    value = select(lane >= distance, combine(exchange("shuffle_up", value, distance), value), value);
+  return value;
+}
+
 }  // namespace jitney::kernels::cuda

@@ -30,5 +30,7 @@ Reg exchange(const char* shuffle, Reg value, int argument);
 
 /// Combines a scalar over each `count` neighbouring lanes, and returns the result in all of them.
 Reg combine_lanes(Reg value, int count, const std::function<Reg(Reg, Reg)>& combine);
+/// The inclusive scan of a scalar over a warp.
+Reg scan_lanes(Reg value, const std::function<Reg(Reg, Reg)>& combine);
 
 }  // namespace jitney::kernels::cuda

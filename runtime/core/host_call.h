@@ -69,6 +69,9 @@ struct HostFunction {};
 /// A sort of rows of unsigned keys, which a target may replace with kernels.
 struct KeySort {};
 
+/// The search for a padded batch's live tokens, which a target may replace with kernels too.
+struct TokenSearch {};
+
 /// A back end's routine.
 struct LibraryCall {
   /// The back end's kind.
@@ -89,7 +92,7 @@ struct HostCall {
   /// Runs on any number of threads and calls at once, and may throw `Error`. It owns what it uses.
   std::function<void(const HostLaunch&)> run;
 
-  std::variant<HostFunction, KeySort, LibraryCall> kind = {};
+  std::variant<HostFunction, KeySort, TokenSearch, LibraryCall> kind = {};
 
   template <class Kind>
   const Kind* as() const {

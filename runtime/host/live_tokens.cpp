@@ -5,8 +5,6 @@
 namespace jitney::runtime {
 namespace {
 
-constexpr size_t integers_per_margins = 4;
-
 struct Span {
   int64_t first = 0;
   int64_t end = 0;

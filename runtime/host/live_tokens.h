@@ -35,5 +35,6 @@ struct TokenTable {
 void find_live_tokens(const HostLaunch& launch);
 
 inline constexpr size_t live_token_integers = 5;
+inline constexpr size_t integers_per_margins = 4;
 
 }  // namespace jitney::runtime

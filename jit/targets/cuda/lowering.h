@@ -14,5 +14,6 @@ bool lower_attention(Planner& planner, BoundKernel& rows, const AttentionOperand
 void lower_depthwise(Planner& planner, const Node& conv, kernels::ImageSpec image, StepDraft& draft);
 void lower_scatter(Planner& planner, const Node& scatter, const Buffer& result);
 void lower_sort(Planner& planner, const FusedKernel& kernel);
+void lower_live_tokens(Planner& planner, const FusedKernel& kernel);
 
 }  // namespace jitney::jit::cuda

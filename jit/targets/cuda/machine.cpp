@@ -68,8 +68,14 @@ class CudaMachine final : public TargetMachine {
     cuda::lower_scatter(planner, scatter, result);
   }
   bool replace_host_call(Planner& planner, const FusedKernel& kernel) const override {
-    if (planner.ir[kernel.root].as<prim::Host>()->call->as<runtime::KeySort>() == nullptr) return false;
-    cuda::lower_sort(planner, kernel);
+    const runtime::HostCall& call = *planner.ir[kernel.root].as<prim::Host>()->call;
+    if (call.as<runtime::KeySort>() != nullptr) {
+      lower_sort(planner, kernel);
+    } else if (call.as<runtime::TokenSearch>() != nullptr) {
+      lower_live_tokens(planner, kernel);
+    } else {
+      return false;
+    }
     return true;
   }
 

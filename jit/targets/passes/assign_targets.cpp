@@ -26,7 +26,8 @@ Side side_of_pin(const Node& node, const Targets& targets) {
 bool has_kernel(const Ir& ir, const Node& node, Side side) {
   if (const auto* host = node.as<prim::Host>()) {
     const auto* library = host->call->as<runtime::LibraryCall>();
-    return host->call->as<runtime::KeySort>() || side == (library != nullptr ? library->side : Side::host);
+    return host->call->as<runtime::KeySort>() || host->call->as<runtime::TokenSearch>() ||
+           side == (library != nullptr ? library->side : Side::host);
   }
   if (has_narrow_form(ir, node)) return side == node.placement.side;
   if (side == Side::host) return true;

@@ -89,7 +89,8 @@ std::string as_lines(const std::vector<std::string>& lines) {
 
 std::string list_skipped(const Ir& ir, const std::vector<InspectedStep>& steps) {
   const auto reads_the_table = [&](const InspectedStep& step) {
-    return std::ranges::any_of(step.reads, [&](int64_t read) { return steps[read].kernel == "live_tokens"; });
+    return std::ranges::any_of(step.reads,
+                               [&](int64_t read) { return steps[read].kernel.ends_with("live_tokens"); });
   };
   const bool is_in_vain = ir.live_tokens && std::ranges::none_of(steps, reads_the_table);
   return as_lines(ir.remarks) +

@@ -41,7 +41,37 @@ TEST(CudaPadding, SkippingChangesNoBitAndReadsNoPadding) {
   }
 }
 
-TEST(CudaPadding, ASmallBatchStaysOnTheGpu) {
+/// Checks a batch with every kind of padding, and that no step is on the host.
+void expect_skipping_on_the_gpu(const std::function<Value(Value x, Value mask)>& function) {
+  std::mt19937 random(5);
+  const GpuRun result =
+      expect_right([&](Value x, Value mask) { return function(x, mask); },
+                   {noise({batch, length, Encoder::width}), random_mask(batch, length, random)}, 1e-3);
+  EXPECT_THAT(result.plan, testing::HasSubstr("cuda_live_tokens"));
+  EXPECT_EQ(result.stats.host_steps, 0);
+  EXPECT_EQ(result.stats.copy_steps, 3) << "those of the inputs and the output";
+}
+
+TEST(CudaPadding, TokensAreListedByPositionToo) {
+  expect_skipping_on_the_gpu([](Value x, Value mask) {
+    const Encoder encoder{.masking = Encoder::adding(-FLT_MAX), .layers = 1, .has_positions_first = true};
+    return masked_mean(encoder(x, mask), mask);
+  });
+}
+
+TEST(CudaPadding, OneTokenMakesLiveAllThatItAttendsTo) {
+  const Encoder::Masking in_a_window = [](Value scores, Value mask) {
+    const Value is_near = abs(arange(length) - unsqueeze(arange(length), 1)) < 4;
+    return where(is_near, Encoder::adding(-FLT_MAX)(scores, mask), -HUGE_VAL);
+  };
+  for (const Encoder::Masking& masking : {Encoder::adding(-FLT_MAX), in_a_window}) {
+    expect_skipping_on_the_gpu([&](Value x, Value mask) {
+      return slice(Encoder{.masking = masking, .layers = 3}(x, mask), 1, 0, 1);
+    });
+  }
+}
+
+TEST(CudaPadding, ASmallBatchSkipsNothing) {
   std::mt19937 random(3);
   const GpuRun result =
       expect_right(pooled, {noise({3, 20, Encoder::width}), random_mask(3, 20, random)}, 1e-3);
