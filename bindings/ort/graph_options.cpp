@@ -1,5 +1,6 @@
 #include "graph_options.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,6 +43,8 @@ Entries settings_of(const OrtEnv& env, const OrtSessionOptions& options) {
     const std::string_view text = *variable;
     const size_t equals = text.find('=');
     if (!text.starts_with(variable_prefix) || equals >= text.size() - 1) continue;
+    // These can name plug-ins and caches, which whoever starts a set-user-ID program must not choose.
+    if (getauxval(AT_SECURE) != 0) break;
     std::string name(text.substr(variable_prefix.size(), equals - variable_prefix.size()));
     for (char& letter : name) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
     settings[name] = text.substr(equals + 1);

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -62,6 +63,27 @@ def test_a_linked_program_needs_only_the_library_path(tmp_path):
     result = execute("ort_linked_client", write_models(tmp_path) / "affine.onnx", env=environment)
     build_info, numbers = result.stdout.splitlines()
     assert (build_info.split()[0], numbers, result.stderr) == ("Jitney", "3 6 9", "")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="scripts/setup has the real library for x86-64")
+def test_a_privileged_program_takes_no_options_from_the_environment(tmp_path):
+    if os.geteuid() != 0 or os.statvfs(tmp_path).f_flag & os.ST_NOSUID:
+        pytest.skip("cannot make a set-group-ID program")
+    # Such a program has no library path, and no $ORIGIN.
+    program = shutil.copy(PROGRAMS / "ort_linked_client", tmp_path)
+    subprocess.run(["patchelf", "--set-rpath", OUR_LIBRARY.parent, program], check=True)
+    for library in OUR_LIBRARY.parent.glob("lib*-*.so"):
+        subprocess.run(["patchelf", "--add-needed", library.name, program], check=True)
+
+    def run():
+        environment = os.environ | {"JITNEY_ORT_PLUGINS": str(tmp_path / "missing.so")}
+        command = [program, write_models(tmp_path) / "affine.onnx"]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    assert "missing.so" in run().stderr
+    os.chown(program, -1, os.getegid() + 1)
+    os.chmod(program, 0o2755)
+    assert run().stdout.endswith("3 6 9\n")
 
 
 class Api:

@@ -105,9 +105,9 @@ class Linker {
     check(routines_.define(orc::absoluteSymbols(std::move(symbols))));
 
     // perf looks in this very place.
-    if (std::getenv("JITNEY_PERF") != nullptr)
+    if (secure_getenv("JITNEY_PERF") != nullptr)
       perf_map_.open(fmt::format("/tmp/perf-{}.map", runtime::process_id()), std::ios::app);
-    if (std::getenv("JITNEY_GDB") != nullptr) {
+    if (secure_getenv("JITNEY_GDB") != nullptr) {
       llvm::Error error = llvm::Error::success();
       auto plugin = std::make_shared<orc::ELFDebugObjectPlugin>(session_, false, true, error);
       check(std::move(error));
