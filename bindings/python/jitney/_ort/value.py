@@ -1,9 +1,9 @@
 """OrtValue: an array on the host or on a GPU, or whatever else a run takes and gives."""
 
-import ctypes
 import math
 from collections.abc import Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -68,7 +68,9 @@ def array_at(
         return np.empty(sizes, dtype)
     if device is not None:
         return DeviceArray(_core.device_view(code_of(dtype), sizes, address, length, device))
-    return np.frombuffer(memoryview((ctypes.c_byte * length).from_address(address)), dtype).reshape(sizes)
+    # Not through ctypes, which needs a system library that a minimal image lacks.
+    interface = {"version": 3, "typestr": "|u1", "shape": (length,), "data": (address, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype).reshape(sizes)
 
 
 @cache
