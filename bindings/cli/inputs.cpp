@@ -1,5 +1,7 @@
 #include "inputs.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <map>
@@ -33,6 +35,16 @@ std::string input_names(Declarations declared) {
   std::string names;
   for (const TensorInfo& input : declared) names += (names.empty() ? "" : ", ") + input.name;
   return names;
+}
+
+/// Such as " (batch, seq)", or nothing if no axis has a name.
+std::string axis_names(Declarations declared) {
+  std::set<std::string> names;
+  for (const TensorInfo& input : declared) {
+    for (const Axis& axis : input.axes.value_or(std::vector<Axis>())) names.insert(axis.name);
+  }
+  names.erase("");
+  return names.empty() ? "" : fmt::format(" ({})", fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -111,8 +123,8 @@ KnownSizes known_sizes(Declarations declared, const Inputs& given, const std::ve
     } else if (has_axis(declared, name) && shape.size() == 1) {
       axes[name] = shape[0];
     } else {
-      refuse("--shape {}: expected one size for a named axis, or a shape for one of {}", entry,
-             input_names(declared));
+      refuse("--shape {}: expected one size for a named axis{}, or a shape for one of {}", entry,
+             axis_names(declared), input_names(declared));
     }
   }
   for (const auto& [name, tensor] : given.list()) {

@@ -110,6 +110,7 @@ def test_exit_codes_tell_failures_apart(model, tmp_path):
     assert "--colour" in jitney("run", model.path, "--colour", status=2).stderr
     assert "nowhere.npy" in jitney("run", model.path, "-i", "x=nowhere.npy", status=2).stderr
     assert "1x128" in jitney("run", model.path, "--shape", "x=2by8", status=2).stderr
+    assert "named axis (batch)" in jitney("run", model.path, "--shape", "bach=2", status=2).stderr
     (tmp_path / "page.onnx").write_text("<html>Not found</html>")
     assert jitney_json("run", tmp_path / "page.onnx", status=3)["error"]["code"] == "invalid_model"
     message = jitney("run", unsupported_model(tmp_path / "odd.onnx"), status=4).stderr
