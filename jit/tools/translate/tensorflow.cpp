@@ -26,13 +26,14 @@ std::string conv(const Site& site) {
   const std::string_view bias = site.if_biased(" + {2}");
   const std::string_view dilations = given.dilations.elements() > 1 ? ", dilations={dilations}" : "";
   const std::string padding = is_padded ? pads : "\"VALID\"";
+  const std::string x = is_padded ? fmt::format("tf.pad({{0}}, {})", pads) : "{0}";
+  // With explicit padding, some releases of TensorFlow abort as they infer this one's shape.
   if (site.statement.op == "depthwise_conv") {
-    return fmt::format("tf.nn.depthwise_conv2d({{0}}, {{1}}, {}, {}){}",
-                       list_text(join(join({1}, given.strides), {1})), padding, bias);
+    return fmt::format("tf.nn.depthwise_conv2d({}, {{1}}, {}, \"VALID\"){}", x,
+                       list_text(join(join({1}, given.strides), {1})), bias);
   }
   if (given.window.size() == 2)
     return fmt::format("tf.nn.conv2d({{0}}, {{1}}, {{strides}}, {}{}){}", padding, dilations, bias);
-  const std::string x = is_padded ? fmt::format("tf.pad({{0}}, {})", pads) : "{0}";
   if (given.window.size() == 1)
     return fmt::format("tf.nn.conv1d({}, {{1}}, {{strides}}, \"VALID\"{}){}", x, dilations, bias);
   return fmt::format("tf.nn.convolution({}, {{1}}, {{strides}}, \"VALID\"{}){}", x, dilations, bias);
