@@ -29,7 +29,9 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN jitney
                     core/plain_calls.cpp core/state.cpp core/tensors.cpp core/tracing.cpp)
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 target_link_libraries(_core PRIVATE jitney)
-set_target_properties(_core PROPERTIES COMPILE_WARNING_AS_ERROR "${JITNEY_WARNINGS_AS_ERRORS}")
+# nanobind optimizes for size, which does not go with the library's precompiled headers.
+set_target_properties(_core PROPERTIES COMPILE_WARNING_AS_ERROR "${JITNEY_WARNINGS_AS_ERRORS}"
+                                       DISABLE_PRECOMPILE_HEADERS ON)
 
 set(native ${PROJECT_BINARY_DIR}/native)
 jitney_self_contained(wheel_libraries FOLDER ${native} TARGETS _core jitney_cli ${ort_target} CARRY "${JITNEY_CARRY}")

@@ -17,7 +17,9 @@ def test_executors_have_one_graph_each_and_share_kernels(tmp_path):
     model = Classifier(tmp_path / "model.onnx")
     model.x = np.random.default_rng(1).standard_normal((4000, 8), np.float32)
     table = pyarrow.table({"id": np.arange(len(model.x)), "features": list(model.x)})
-    parquet.write_table(table, tmp_path / "rows.parquet")
+    # Spark's Snappy fails to load wherever musl is installed beside glibc, as it is for another test.
+    parquet.write_table(table, tmp_path / "rows.parquet", compression="gzip")
+    settings = {"PYSPARK_SUBMIT_ARGS": "--conf spark.sql.parquet.compression.codec=gzip pyspark-shell"}
 
     command = [
         sys.executable,
@@ -27,7 +29,7 @@ def test_executors_have_one_graph_each_and_share_kernels(tmp_path):
         "scores",
         "kernels",
     ]
-    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | ENVIRONMENT, timeout=600)
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | ENVIRONMENT | settings, timeout=600)
 
     scored = parquet.read_table(tmp_path / "scores").sort_by("id")
     np.testing.assert_allclose(scored["scores"].to_pylist(), model.expected(), rtol=1e-5)
