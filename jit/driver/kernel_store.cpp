@@ -81,7 +81,7 @@ KernelPointer KernelStore::load_or_compile(const runtime::Hash& key, const StepD
   }
   const std::string object = [&] {
     const runtime::ScopedTimer timer(counters, Counter::compile_time);
-    return machine.compile(step, name, key).code;
+    return machine.compile(step, name, key);
   }();
   counters.add(Counter::kernels_compiled);
   KernelPointer kernel = link(step, object);

@@ -121,8 +121,9 @@ std::vector<std::string> pass_names() {
       if (pass.optional) names.emplace_back(pass.name);
     }
   }
-  for (auto name : {stage::winograd, stage::fast_inner_product, stage::fuse, stage::fuse_attention,
-                    stage::bands, stage::flush_subnormals, stage::reuse_memory, stage::split_batches})
+  for (auto name :
+       {stage::winograd, stage::fast_inner_product, stage::warpgroups, stage::fuse, stage::fuse_attention,
+        stage::bands, stage::flush_subnormals, stage::reuse_memory, stage::split_batches})
     names.emplace_back(name);
   return names;
 }

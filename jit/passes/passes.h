@@ -14,6 +14,7 @@ namespace jitney::jit {
 namespace optional_stage {
 inline constexpr std::string_view winograd = "winograd";
 inline constexpr std::string_view fast_inner_product = "fast_inner_product";
+inline constexpr std::string_view warpgroups = "warpgroups";
 inline constexpr std::string_view fuse = "fuse";
 inline constexpr std::string_view fuse_attention = "fuse_attention";
 inline constexpr std::string_view bands = "bands";

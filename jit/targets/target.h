@@ -124,8 +124,12 @@ class TargetMachine {
   /// The text of a stage of `jitney::inspect`, such as "assembly", if this machine has that stage.
   virtual std::optional<std::string> listing(std::string_view stage, const StepDraft& step) const = 0;
   /// `symbol` names the kernel in an object file. `key` tells apart any files that are written for the user.
-  virtual CompiledKernel compile(const StepDraft& step, const std::string& symbol,
-                                 const runtime::Hash& key) const = 0;
+  virtual std::string compile(const StepDraft& step, const std::string& symbol,
+                              const runtime::Hash& key) const = 0;
+  virtual CompiledKernel compile_for_bundle(const StepDraft& step, const std::string& symbol,
+                                            const runtime::Hash& key) const {
+    return {compile(step, symbol, key)};
+  }
   virtual KernelPointer link(const std::string& symbol, const std::string& code) const = 0;
   /// Attaches whatever the runtime needs to execute a finished plan's steps on this processor.
   virtual void load(runtime::Plan&) const {}

@@ -18,8 +18,6 @@ namespace {
 
 constexpr int warps = 4;
 constexpr int warp_queries = 16;
-/// The lanes that hold one row of a fragment.
-constexpr int quad = 4;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 int block_queries(const AttentionSpec& spec) { return (spec.divides_keys ? 1 : warps) * warp_queries; }
@@ -89,30 +87,33 @@ class AttentionWriter {
         warp_(quotient(thread_index(b), warp_size)),
         warp_row_(warp_ * (spec.divides_keys ? 0 : warp_queries)),
         warp_key_(warp_ * (spec.divides_keys ? layouts_.warp_keys : 0)),
-        partial_(b, layouts_.partial, warps, spec.key_blocks) {
+        partial_(b, layouts_.partial, warps, spec.key_blocks, PartialSums::barrier_bytes),
+        tiles_(b.offset(shared_memory(b), PartialSums::barrier_bytes)) {
     Regs extents = integers_of(b, spec.batch_extents);
     extents.push_back(ceil_div(queries_, block_queries(spec)));
     batch_ = unravel(quotient(block_index(b), spec.key_blocks), extents);
     first_query_ = batch_.back() * block_queries(spec);
     batch_.pop_back();
+    has_queries_ = spec.divides_keys ? b.number({boolean}, 1) : first_query_ + warp_row_ < queries_;
   }
 
   void write() {
-    await_earlier_kernels(b_);
-    if (spec_.zero_margins) find_open_keys();
+    partial_.prepare();
     if (!spec_.spans) return attend();
     const Reg span = address_of(b_, *spec_.spans, batch_);
-    const Reg first = b_.convert(b_.read({i64}, span), b_.target().index);
-    const Reg end = b_.convert(b_.read({i64}, b_.offset(span, 8)), b_.target().index);
-    first_key_ = at_least(first_key_, first);
-    end_key_ = at_most(end_key_, end);
+    first_key_ = read_token_table(span);
+    end_key_ = read_token_table(b_.offset(span, 8));
     if (!spec_.skips_queries) return attend();
-    b_.when((first_query_ < end) & (first_query_ + block_queries(spec_) > first), [&] { attend(); });
+    const auto has_tokens = [&](Reg query, int count) {
+      return (query < end_key_) & (query + count > first_key_);
+    };
+    if (!spec_.divides_keys) has_queries_ = has_tokens(first_query_ + warp_row_, warp_queries);
+    when_live(has_tokens(first_query_, block_queries(spec_)), [&] { attend(); });
   }
 
  private:
-  /// Narrows the keys to those that any query of the block gives a weight. Each warp finds the same.
-  void find_open_keys() {
+  /// This lane's part of the search for the keys that no query of the block gives a weight.
+  Regs load_margins() {
     Regs margins(2, keys_);
     for (int first = 0; first < block_queries(spec_); first += warp_size) {
       const Reg query =
@@ -124,10 +125,15 @@ class AttentionWriter {
                                 b_.convert(b_.read({u32}, b_.offset(address, 4 * side)), b_.target().index));
       }
     }
+    return margins;
+  }
+
+  /// Each warp finds the same.
+  void find_open_keys(Regs margins) {
     for (Reg& margin : margins)
       margin = combine_lanes(margin, warp_size, [](Reg x, Reg y) { return at_most(x, y); });
-    first_key_ = margins[0];
-    end_key_ = keys_ - margins[1];
+    first_key_ = at_least(first_key_, margins[0]);
+    end_key_ = at_most(end_key_, keys_ - margins[1]);
   }
 
   Reg is_open(Reg key) const {
@@ -135,13 +141,16 @@ class AttentionWriter {
   }
 
   void attend() {
+    await_earlier_kernels(b_);
+    const Regs margins = spec_.zero_margins ? load_margins() : Regs();
     const int tile_keys = layouts_.key.rows;
-    const SharedTile queries{layouts_.query, shared_memory(b_)};
+    const SharedTile queries{layouts_.query, tiles_};
     fill(queries, spec_.query, spec_.fetches[0], {query_loop, first_query_, queries_},
          {depth_loop, {}, b_.index(spec_.depth)});
     auto [first_tile, tiles] = partial_.share_of(ceil_div(keys_, tile_keys));
     Reg end_tile = first_tile + tiles;
     if (spec_.zero_margins) {
+      find_open_keys(margins);
       // A block keeps to its share, so that skipping changes no sum's order. It takes at least one tile,
       // which may be all shut.
       first_tile = at_most(at_least(first_tile, quotient(first_key_, tile_keys)), end_tile - 1);
@@ -152,16 +161,21 @@ class AttentionWriter {
     const Reg zero = b_.number({f32}, 0);
     const Running start{{lowest, lowest}, {zero, zero}, combining_.zeros()};
     const Regs end = b_.loop(first_tile, end_tile, 1, start.list(), [&](Reg tile, const Regs& carried) {
+      const Reg first_key = tile * tile_keys + warp_key_;
+      const std::vector<Regs> loaded = load_ahead(first_key);
       await_tiles(b_, 0);
       b_.when(tile + 1 < end_tile, [&] { fetch(tile + 1); });
-      const auto [keys, values] = stage(tile);
-      Regs scores = scoring_.multiply(scoring_.zeros(), queries.from(warp_row_, 0), keys.from(warp_key_, 0),
-                                      true, queries.columns);
-      adjust(scores, tile * tile_keys + warp_key_);
-      Running running = Running::from(carried);
-      for (const int half : {0, 1}) weigh(scores, half, running);
-      running.sums = combine(running.sums, scores, values.from(warp_key_, 0));
-      return running.list();
+      const auto take_keys = [&] {
+        const auto [keys, values] = stage(tile);
+        Regs scores = scoring_.multiply(scoring_.zeros(), queries.from(warp_row_, 0), keys.from(warp_key_, 0),
+                                        true, queries.columns);
+        adjust(scores, first_key, loaded);
+        Running running = Running::from(carried);
+        for (const int half : {0, 1}) weigh(scores, half, running);
+        running.sums = combine(running.sums, scores, values.from(warp_key_, 0));
+        return running.list();
+      };
+      return b_.branch(has_queries_, take_keys, [&] { return carried; });
     });
     spec_.divides_keys ? merge_and_finish(Running::from(end)) : finish(Running::from(end));
   }
@@ -192,8 +206,7 @@ class AttentionWriter {
   }
 
   std::pair<SharedTile, SharedTile> stage(Reg tile) {
-    const Reg start =
-        b_.offset(shared_memory(b_), remainder(tile, 2) * layouts_.stage_bytes() + layouts_.query.bytes());
+    const Reg start = b_.offset(tiles_, remainder(tile, 2) * layouts_.stage_bytes() + layouts_.query.bytes());
     return {{layouts_.key, start}, {layouts_.value, b_.offset(start, layouts_.key.bytes())}};
   }
 
@@ -207,17 +220,35 @@ class AttentionWriter {
 
   Reg query_at(int row) { return first_query_ + warp_row_ + scoring_.lane_row() + row; }
 
-  /// Applies the scale, the mask and whatever else comes before the softmax.
-  void adjust(Regs& scores, Reg first_key) {
+  void for_scores(Reg first_key, const std::function<void(int index, const Point& point, Reg key)>& visit) {
     scoring_.for_pairs([&](int index, int row, int column) {
       for (const int side : {0, 1}) {
         const Reg key = first_key + scoring_.lane_column() + (column + side);
-        const Point point{counters(
-            {{query_loop, at_most(query_at(row), queries_ - 1)}, {key_loop, at_most(key, keys_ - 1)}})};
-        TermWriter writer(b_, spec_.scores, point, with_anchor(spec_.scores, scores[index + side]));
-        scores[index + side] =
-            select(is_open(key), writer.value(static_cast<int>(spec_.scores.terms.size()) - 1), -infinity);
+        visit(index + side,
+              {counters(
+                  {{query_loop, at_most(query_at(row), queries_ - 1)}, {key_loop, at_most(key, keys_ - 1)}})},
+              key);
       }
+    });
+  }
+
+  /// Starts the loads of a mask before the wait for its keys. Those of a bias too would overflow the
+  /// registers.
+  std::vector<Regs> load_ahead(Reg first_key) {
+    std::vector<Regs> loaded(scoring_.zeros().size());
+    if (count_loads(spec_.scores) > 1) return loaded;
+    for_scores(first_key, [&](int index, const Point& point, Reg) {
+      loaded[index] = start_loads(b_, spec_.scores, point, {});
+    });
+    return loaded;
+  }
+
+  /// Applies the scale, the mask and whatever else comes before the softmax.
+  void adjust(Regs& scores, Reg first_key, const std::vector<Regs>& loaded) {
+    for_scores(first_key, [&](int index, const Point& point, Reg key) {
+      TermWriter writer(b_, spec_.scores, point, with_anchor(spec_.scores, scores[index], loaded[index]));
+      scores[index] =
+          select(is_open(key), writer.value(static_cast<int>(spec_.scores.terms.size()) - 1), -infinity);
     });
   }
 
@@ -239,9 +270,9 @@ class AttentionWriter {
   void weigh(Regs& scores, int half, Running& running) {
     const Reg before = running.largest[half];
     Reg largest = before;
-    for_row(scoring_, scores, half, [&](Reg& score) { largest = at_least(largest, score); });
-    running.largest[half] = largest =
-        combine_lanes(largest, quad, [](Reg x, Reg y) { return at_least(x, y); });
+    const auto larger = [&](Reg x, Reg y) { return b_.call("fmaxf", {f32}, {x, y}); };
+    for_row(scoring_, scores, half, [&](Reg& score) { largest = larger(largest, score); });
+    running.largest[half] = largest = combine_lanes(largest, lanes_per_row, larger);
     const Reg decay = weight_of(before, largest);
     Reg total = running.totals[half] * decay;
     for_row(scoring_, scores, half, [&](Reg& score) {
@@ -254,15 +285,18 @@ class AttentionWriter {
 
   Regs combine(const Regs& sums, const Regs& weights, const SharedTile& values) {
     if (spec_.engine == Engine::half) return combining_.multiply_sums(sums, weights, values);
-    const Reg start = b_.offset(shared_memory(b_), layouts_.query.bytes() + 2 * layouts_.stage_bytes());
+    const Reg start = b_.offset(tiles_, layouts_.query.bytes() + 2 * layouts_.stage_bytes());
     const SharedTile own = SharedTile{layouts_.weights, start}.from(warp_ * warp_queries, 0);
-    scoring_.store(weights, [&](Reg row) { return own.from(row, 0); });
+    scoring_.for_runs(2, [&](int row, int column) {
+      b_.store(own.from(scoring_.lane_row(), scoring_.lane_column()).at(row, column),
+               scoring_.run_at(weights, row, column, 2), {}, true);
+    });
     b_.intrinsic("warp_barrier");
     return combining_.multiply(sums, own, values, false, layouts_.warp_keys);
   }
 
   static Reg row_total(Reg own_part) {
-    return combine_lanes(own_part, quad, [](Reg x, Reg y) { return x + y; });
+    return combine_lanes(own_part, lanes_per_row, [](Reg x, Reg y) { return x + y; });
   }
 
   /// Each warp that took some of the keys writes its partial results to shared memory. Then each thread
@@ -270,15 +304,18 @@ class AttentionWriter {
   void merge_and_finish(const Running& own) {
     const int width = layouts_.partial.columns;
     const auto is_query = [&](Reg row) { return first_query_ + row < queries_; };
-    partial_.synchronize();
-    combining_.store(own.sums, [&](Reg row) { return partial_.outbox(warp_, row); }, is_query);
+    partial_.await_free_memory();
+    combining_.for_runs(2, [&](int first_row, int column) {
+      const Reg row = combining_.lane_row() + first_row;
+      partial_.send(warp_, row, combining_.lane_column() + column,
+                    combining_.run_at(own.sums, first_row, column, 2), is_query(row));
+    });
     for (const int half : {0, 1}) {
       const Reg row = combining_.lane_row() + 8 * half;
-      b_.store(partial_.outbox(warp_, row).at(0, width),
-               vector_of({own.largest[half], row_total(own.totals[half])}),
-               b_.splat(is_query(row) & equal(combining_.lane_column(), 0), 2), true);
+      partial_.send(warp_, row, width, vector_of({own.largest[half], row_total(own.totals[half])}),
+                    is_query(row) & equal(combining_.lane_column(), 0));
     }
-    partial_.synchronize();
+    partial_.await_parts(queries_ - first_query_, width + 2);
 
     const int per_row = warps * warp_size / partial_.own_rows();
     const Reg row = quotient(thread_index(b_), per_row);
@@ -343,8 +380,11 @@ class AttentionWriter {
   Reg warp_row_;
   Reg warp_key_;
   PartialSums partial_;
+  Reg tiles_;
   Regs batch_;
   Reg first_query_;
+  /// Whether any of the warp's queries is needed.
+  Reg has_queries_;
   Reg first_key_ = b_.index(0);
   Reg end_key_ = keys_;
 };
@@ -356,7 +396,8 @@ void write_kernel(Builder& b, const AttentionSpec& spec, Constants) { AttentionW
 BlockSize block_of(const AttentionSpec& spec) {
   const Layouts layouts(spec);
   const int tiles = layouts.query.bytes() + 2 * layouts.stage_bytes() + layouts.weights.bytes();
-  return {warps * warp_size, std::max(tiles, spec.divides_keys ? layouts.partial.bytes() : 0),
+  return {warps * warp_size,
+          PartialSums::barrier_bytes + std::max(tiles, spec.divides_keys ? layouts.partial.bytes() : 0),
           spec.key_blocks};
 }
 

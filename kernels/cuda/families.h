@@ -15,6 +15,9 @@ struct BlockSize {
   int shared_bytes = 0;
   /// How many such blocks make a cluster.
   int cluster = 1;
+  /// How many the registers of a multiprocessor have to hold.
+  int resident = 1;
+  bool uses_warpgroups = false;
 };
 
 /// For kernels whose threads do not work together: enough to fill a multiprocessor with a few blocks.

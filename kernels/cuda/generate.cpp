@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/warpgroup_gemm.h"
 #include "kernels/ir/encoding.h"
 #include "runtime/base/fail.h"
 
@@ -24,10 +25,10 @@ std::string name(const LoopsSpec& spec) {
 }
 std::string name(const GemmSpec& spec) {
   const int bits = spec.quantization ? spec.quantization->bits : 0;
-  return fmt::format("{}_{}_{}x{}{}{}{}", spec.depth_extents.size() > 1 ? "convolution" : "product",
-                     name(spec.engine, spec.left.dtype), spec.tile.rows, spec.tile.columns,
-                     name_split(spec.tile.depth_blocks), bits > 0 ? fmt::format("_{}bit", bits) : "",
-                     name_ops(spec.epilogue));
+  return fmt::format("{}_{}_{}{}x{}{}{}{}", spec.depth_extents.size() > 1 ? "convolution" : "product",
+                     name(spec.engine, spec.left.dtype), spec.uses_warpgroups ? "wgmma_" : "", spec.tile.rows,
+                     spec.tile.columns, name_split(spec.tile.depth_blocks),
+                     bits > 0 ? fmt::format("_{}bit", bits) : "", name_ops(spec.epilogue));
 }
 std::string name(const AttentionSpec& spec) {
   return fmt::format("attention_{}_{}{}", name(spec.engine, spec.query.dtype), spec.depth,
@@ -40,7 +41,10 @@ std::string name(const ScatterSpec& spec) { return fmt::format("scatter_{}", inf
 std::string name(const SortSpec& spec) {
   return spec.capacity == 0 ? "sort_merge" : fmt::format("sort_{}", spec.capacity);
 }
-std::string name(const LiveTokensSpec& spec) { return spec.makes_lists ? "live_tokens" : "live_spans"; }
+std::string name(const LiveTokensSpec& spec) {
+  constexpr const char* names[] = {"live_spans", "live_lists", "live_tokens"};
+  return names[static_cast<size_t>(spec.part)];
+}
 
 BlockSize block_of(const Spec& spec) {
   return std::visit([](const auto& family) { return cuda::block_of(family); }, spec.family);
@@ -57,14 +61,18 @@ Program generate(const Spec& spec) {
   const BlockSize block = block_of(spec);
   program.threads = block.threads;
   program.cluster = block.cluster;
+  program.resident_blocks = block.resident;
+  if (block.uses_warpgroups) program.features = "a";
   return program;
 }
 
 runtime::BasicGrid<Size> grid_of(const Spec& spec, std::span<const Size> integers) {
-  const auto [threads, shared_bytes, cluster] = block_of(spec);
+  BlockSize block = block_of(spec);
+  if (block.uses_warpgroups)
+    block.shared_bytes = warpgroup_shared_bytes(std::get<GemmSpec>(spec.family), {integers});
   const Size blocks =
       std::visit([&](const auto& family) { return count_blocks(family, {integers}); }, spec.family);
-  return {blocks * cluster, threads, shared_bytes};
+  return {blocks * block.cluster, block.threads, block.shared_bytes};
 }
 
 std::string encode(const Spec& spec) {

@@ -10,6 +10,8 @@
 namespace jitney::kernels::cuda {
 namespace {
 
+using Part = LiveTokensSpec::Part;
+
 constexpr int warps = 4;
 // Each round adds the keys that the span's queries attend to. Padding and causal masks settle in the second.
 // A span that still grows in the last, as under a sliding window, becomes its whole sequence.
@@ -40,7 +42,8 @@ class TokenWriter {
 
   void write() {
     await_earlier_kernels(b_);
-    if (!spec_.makes_lists) return b_.when(warp_ < sequences_, [&] { find_span(warp_); });
+    if (spec_.part == Part::wait) return;
+    if (spec_.part == Part::spans) return b_.when(warp_ < sequences_, [&] { find_span(warp_); });
     b_.when(warp_ < sequences_, [&] { list_sequence(warp_); });
     b_.when((warp_ >= sequences_) & (warp_ - sequences_ < length_),
             [&] { list_position(warp_ - sequences_); });
@@ -165,7 +168,8 @@ void write_kernel(Builder& b, const LiveTokensSpec& spec, Constants) { TokenWrit
 BlockSize block_of(const LiveTokensSpec&) { return {warps * warp_size}; }
 
 Size count_blocks(const LiveTokensSpec& spec, AtPlanning get) {
-  return ceil_div(get(spec.sequences) + (spec.makes_lists ? get(spec.length) : Size(0)), warps);
+  if (spec.part == Part::wait) return 1;
+  return ceil_div(get(spec.sequences) + (spec.part == Part::lists ? get(spec.length) : Size(0)), warps);
 }
 
 }  // namespace jitney::kernels::cuda

@@ -56,6 +56,17 @@ class LoopsWriter {
   }
 
   void write(Constants constants) {
+    if (!spec_.live) return compute(constants);
+    // Only a row that has its block to itself meets at barriers, so no thread misses one.
+    when_live(not_equal(read_token_table(address_of(b_, *spec_.live, row_.counters)), 0),
+              [&] { compute(constants); });
+  }
+
+ private:
+  /// `inside` tells whether the point is in the row; there is none if it always is.
+  using Visit = std::function<Regs(const Point&, Reg inside, const Regs& carried)>;
+
+  void compute(Constants constants) {
     load_ahead(&constants);
     await_earlier_kernels(b_);
     load_ahead(nullptr);
@@ -73,10 +84,6 @@ class LoopsWriter {
       return Regs{};
     });
   }
-
- private:
-  /// `inside` tells whether the point is in the row; there is none if it always is.
-  using Visit = std::function<Regs(const Point&, Reg inside, const Regs& carried)>;
 
   int term_count() const { return static_cast<int>(terms_.size()); }
 
@@ -176,7 +183,7 @@ class LoopsWriter {
   /// mailboxes, so the previous round's barrier guarantees that this round's set has been read.
   void post(Reg number, Reg value, Reg is_sender) {
     ++round_;
-    b_.store(mailbox(number, value.type()), value, is_sender);
+    b_.store(mailbox(number, value.type()), value, is_sender, true);
     barrier(b_);
   }
 
@@ -191,9 +198,11 @@ class LoopsWriter {
       post(member_, value, {});
     }
     if (senders <= 1) return value;
-    const Type type = value.type();
-    return b_.loop(1, senders, 1, {b_.load(type, mailbox(0, type))}, [&](Reg sender, const Regs& total) {
-      return Regs{apply_op(op, {total[0], b_.load(type, mailbox(sender, type))})};
+    const auto sent_by = [&](const Arg& sender) {
+      return b_.load(value.type(), mailbox(sender, value.type()), {}, true);
+    };
+    return b_.loop(1, senders, 1, {sent_by(0)}, [&](Reg sender, const Regs& total) {
+      return Regs{apply_op(op, {total[0], sent_by(sender)})};
     })[0];
   }
 

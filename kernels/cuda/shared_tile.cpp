@@ -9,7 +9,10 @@ namespace jitney::kernels::cuda {
 Reg SharedTile::at(const Arg& row, const Arg& column) const {
   Builder& b = *start.builder;
   const Type index{b.target().index};
-  return b.offset(start, (b.number(index, row) * pitch + column) * size_of(dtype));
+  const Reg line = b.number(index, row);
+  if (!is_swizzled) return b.offset(start, (line * pitch + column) * size_of(dtype));
+  const Reg byte = (b.number(index, column) * size_of(dtype)) ^ (remainder(line, 8) * copy_bytes);
+  return b.offset(start, line * swizzled_row_bytes + byte);
 }
 
 void fill_tile(const SharedTile& tile, Fetch fetch, int threads, bool is_unrolled,

@@ -16,6 +16,8 @@ struct TileLayout {
   int columns = 0;
   /// Elements from one row to the next. The gap puts the rows that a warp reads at once into different banks.
   int pitch = 0;
+  /// In place of a gap, as `swizzled_row_bytes` describes. Such a tile can only be counted from its start.
+  bool is_swizzled = false;
 
   /// `along_depth` is for a matmul operand whose rows lie along K, and `across_depth` for any other matrix.
   static TileLayout along_depth(DType dtype, int rows, int depth) {
@@ -23,6 +25,10 @@ struct TileLayout {
   }
   static TileLayout across_depth(DType dtype, int rows, int columns) {
     return {dtype, rows, columns, columns + 8};
+  }
+  static TileLayout swizzled(DType dtype, int rows) {
+    const int depth = swizzled_row_bytes / static_cast<int>(size_of(dtype));
+    return {dtype, rows, depth, depth, true};
   }
 
   int bytes() const { return rows * pitch * static_cast<int>(size_of(dtype)); }

@@ -13,6 +13,18 @@ namespace jitney::kernels::cuda {
 inline constexpr int warp_size = 32;
 /// What one asynchronous copy moves.
 inline constexpr int copy_bytes = 16;
+/// The lanes of a warp that hold one row of a tensor core's accumulators.
+inline constexpr int lanes_per_row = 4;
+
+/// Hopper's warpgroup instructions (`wgmma`) exist in no other generation.
+inline constexpr int architecture_with_warpgroups = 90;
+/// The rows that one warpgroup multiplies.
+inline constexpr int warpgroup_rows = 64;
+/// The K of its operands' tiles. Piece p of 16 bytes of row r lies at p ^ (r % 8), which spreads a column
+/// over the banks.
+inline constexpr int swizzled_row_bytes = 128;
+/// Its weights are packed in multiples of this many columns.
+inline constexpr int weight_tile_columns = 32;
 
 /// Maps, rows and scans. The loops are the parallel ones, then the reduced ones.
 struct LoopsSpec {
@@ -30,10 +42,12 @@ struct LoopsSpec {
   bool accumulates_in_f64 = false;
   Expression expression;
   Access result;
+  /// An i64 for each row, which is 0 if the row is not needed. Only for rows that take whole warps.
+  std::optional<Access> live = {};
 
   auto fields() const {
     return std::tie(extents, parallel_loops, lanes, lanes_are_reduced, group, pieces, accumulates_in_f64,
-                    expression, result);
+                    expression, result, live);
   }
 };
 
@@ -60,9 +74,15 @@ struct GemmTile {
   int32_t depth_warps = 1;
   /// Split K: the blocks of a cluster that divide the depth. A power of two.
   int32_t depth_blocks = 1;
+  /// How many blocks the registers of a multiprocessor have to hold.
+  int32_t resident_blocks = 1;
+  /// For warpgroups: whether a step's multiplies go on during the next step, which takes one more stage.
+  int32_t pending_multiplies = 0;
 
+  int threads() const { return row_warps * column_warps * depth_warps * warp_size; }
   auto fields() const {
-    return std::tie(rows, columns, depth, stages, row_warps, column_warps, depth_warps, depth_blocks);
+    return std::tie(rows, columns, depth, stages, row_warps, column_warps, depth_warps, depth_blocks,
+                    resident_blocks, pending_multiplies);
   }
 };
 
@@ -76,12 +96,23 @@ struct Guard {
   auto fields() const { return std::tie(offset, steps, size); }
 };
 
+/// Bytes from the start of a buffer that a kernel's blocks together ask the L2 cache for. Their number is
+/// always passed at launch.
+struct Prefetch {
+  int32_t buffer = 0;
+  Int bytes;
+
+  auto fields() const { return std::tie(buffer, bytes); }
+};
+
 /// The GEMM kernel, for matmuls and for convolutions through an implicit im2col view. The loops are the batch
 /// loops, the row loops, the column loop and the depth loops. `right` has one step for the whole depth, in
 /// the last place.
 struct GemmSpec {
   DType dtype = f32;
   Engine engine = Engine::scalar;
+  /// Whether warpgroups multiply. `right` is then the start of a weight in tiles, and has no steps.
+  bool uses_warpgroups = false;
   GemmTile tile;
   std::vector<Int> batch_extents;
   std::vector<Int> row_extents;
@@ -98,8 +129,7 @@ struct GemmSpec {
   /// `right` and its accesses then have two steps: along K (in bytes for `right`, and in blocks for the
   /// others), and along the columns. The first step of `right` is 1.
   std::optional<QuantizedWeight> quantization;
-  /// How many bytes from the start of `right` the blocks together prefetch into L2.
-  Int prefetched_bytes;
+  std::optional<Prefetch> prefetch;
   int32_t lanes = 1;
   Expression epilogue;
   Access result;
@@ -108,8 +138,8 @@ struct GemmSpec {
   std::optional<int32_t> live_rows;
 
   auto fields() const {
-    return std::tie(dtype, engine, tile, batch_extents, row_extents, columns, depth_extents, left, guards,
-                    left_fetch, right, right_is_transposed, right_fetch, quantization, prefetched_bytes,
+    return std::tie(dtype, engine, uses_warpgroups, tile, batch_extents, row_extents, columns, depth_extents,
+                    left, guards, left_fetch, right, right_is_transposed, right_fetch, quantization, prefetch,
                     lanes, epilogue, result, live_rows);
   }
 };
@@ -206,8 +236,12 @@ struct SortSpec {
   auto fields() const { return std::tie(dtype, capacity, run, rows, length, count, pitch); }
 };
 
-/// Writes the table of runtime/host/live_tokens.h: either its spans, or from those all the rest.
+/// One of the kernels that write the table of runtime/host/live_tokens.h.
 struct LiveTokensSpec {
+  /// The lists and flags are made from the spans. The last kernel only waits for them, so that later ones may
+  /// read the table before their own wait.
+  enum class Part : uint8_t { spans, lists, wait };
+
   /// One attention's numbers of shut keys at the start and at the end. The steps count such pairs.
   struct Margins {
     int32_t buffer = 0;
@@ -220,7 +254,7 @@ struct LiveTokensSpec {
     auto fields() const { return std::tie(buffer, sequence_step, query_step, queries, are_of_tokens); }
   };
 
-  bool makes_lists = false;
+  Part part = Part::spans;
   Int sequences;
   Int length;
   /// The positions that are read in every sequence.
@@ -232,7 +266,7 @@ struct LiveTokensSpec {
   int32_t table = 0;
 
   auto fields() const {
-    return std::tie(makes_lists, sequences, length, first_read, end_read, flags, margins, table);
+    return std::tie(part, sequences, length, first_read, end_read, flags, margins, table);
   }
 };
 

@@ -31,18 +31,21 @@ Regs WarpGemm::zeros() const {
 }
 
 void WarpGemm::for_pairs(const std::function<void(int, int, int)>& visit) const {
+  for_runs(2, [&](int row, int column) { visit(index_of(row, column), row, column); });
+}
+
+void WarpGemm::for_runs(int run, const std::function<void(int, int)>& visit) const {
   for (int row = 0; row < rows_; row += 8) {
-    for (int column = 0; column < columns_; column += 8) visit(index_of(row, column), row, column);
+    for (int column = 0; column < columns_; column += lanes_per_row * run) visit(row, column);
   }
 }
 
-void WarpGemm::store(const Regs& sums, const std::function<SharedTile(Reg row)>& row_at,
-                     const std::function<Reg(Reg row)>& is_wanted) const {
-  for_pairs([&](int index, int row, int column) {
-    const Reg own = lane_row() + row;
-    b_.store(row_at(own).from(0, lane_column()).at(0, column), vector_of({sums[index], sums[index + 1]}),
-             is_wanted ? b_.splat(is_wanted(own), 2) : Reg(), true);
-  });
+Reg WarpGemm::run_at(const Regs& sums, int row, int column, int run) const {
+  Regs lanes;
+  lanes.reserve(run);
+  for (int lane = 0; lane < run; ++lane)
+    lanes.push_back(sums[index_of(row, column + lane / 2 * 8) + lane % 2]);
+  return vector_of(lanes);
 }
 
 Regs WarpGemm::multiply(Regs sums, const SharedTile& left, const SharedTile& right, bool is_transposed,

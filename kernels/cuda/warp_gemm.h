@@ -18,10 +18,11 @@ class WarpGemm {
   /// lane must add `lane_row` and `lane_column` to those.
   void for_pairs(const std::function<void(int index, int row, int column)>& visit) const;
   Reg lane_row() const { return g_; }
-  Reg lane_column() const { return t_ * 2; }
-  /// Stores values in the accumulators' layout to shared memory. `is_wanted` may select only some rows.
-  void store(const Regs& sums, const std::function<SharedTile(Reg row)>& row_at,
-             const std::function<Reg(Reg row)>& is_wanted = {}) const;
+  Reg lane_column(int run = 2) const { return t_ * run; }
+  /// If the right operand's columns are reordered to suit, a lane has `run` neighbouring columns instead of
+  /// two. `visit` gets the row and the first column of each such run, which `run_at` gives as a vector.
+  void for_runs(int run, const std::function<void(int row, int column)>& visit) const;
+  Reg run_at(const Regs& sums, int row, int column, int run) const;
 
   /// sums + left x right. The tiles start at the warp's corner. If `is_transposed`, a row of `right` is a
   /// column of the result, as it has to be for bytes.

@@ -75,10 +75,13 @@ Reg Builder::pure(Instruction instruction, int least_depth) {
   int depth = least_depth;
   for (int operand : instruction.operands) depth = std::max(depth, depth_[operand]);
   ensure(depth <= innermost(), "a value is used inside the block that defines it");
-  auto& shared = open_[depth].shared;
-  if (const auto found = shared.find(instruction); found != shared.end()) return {this, found->second};
+  // A GPU starts loads early to hide their latency, so one from before a branch serves inside it too.
+  for (int outer = target_.is_gpu ? 0 : depth; outer <= depth; ++outer) {
+    const auto& shared = open_[outer].shared;
+    if (const auto found = shared.find(instruction); found != shared.end()) return {this, found->second};
+  }
   const Reg reg = append(instruction, depth);
-  shared.emplace(std::move(instruction), reg.id);
+  open_[depth].shared.emplace(std::move(instruction), reg.id);
   return reg;
 }
 

@@ -24,7 +24,13 @@ Reg polynomial(Reg x, std::span<const double> coefficients, double scale = 1) {
 /// held, so the product grows past 1 and the clamp gives exactly 1.
 Reg saturating_odd(Reg x, double limit, std::span<const double> above, std::span<const double> below) {
   const Reg square = at_most(x * x, limit * limit);
-  return at_least(at_most(x * polynomial(square, above) / polynomial(square, below), 1.0), -1.0);
+  const Reg dividend = x * polynomial(square, above);
+  const Reg divisor = polynomial(square, below);
+  // A GPU's exact division takes a dozen instructions and a branch. This divisor is at least 1, and small.
+  const Reg quotient = x.builder->target().is_gpu
+                           ? dividend * x.builder->call("fast_reciprocal", divisor.type(), {divisor})
+                           : dividend / divisor;
+  return at_least(at_most(quotient, 1.0), -1.0);
 }
 
 /// sin(x + shift * pi). Range reduction in f64 keeps the precision of the remainder, however near 0 that is.

@@ -36,7 +36,7 @@ inline constexpr Type pointer_type{u8, 1, true};
 //   gather, scatter  (pointer, byte offsets[, value][, mask])
 //   prefetch       into the cache of level `immediate`
 //   call           the routine `symbol`, for each lane
-//   intrinsic      the GPU's function `symbol` on scalars, or LLVM's on the bits of its operands. It may have
+//   intrinsic      the GPU's function `symbol`, or LLVM's on the bits of its operands. It may have
 //                  effects, and defines `numbers`.
 //   loop           (begin, end, step, initial values...): runs blocks[0] at least once; defines `numbers`
 //   branch         (condition): runs blocks[0] or blocks[1]; defines `numbers`
@@ -81,10 +81,13 @@ struct Program {
   std::string name;
   std::vector<Instruction> instructions;
   std::vector<Block> blocks;
-  /// On a GPU: the threads in a block, and the blocks in a cluster.
+  /// On a GPU: the threads in a block, the blocks in a cluster, and the blocks that have to fit the registers
+  /// of a multiprocessor.
   int threads = 0;
   int cluster = 1;
-  /// What its intrinsics need beyond the CPU's level, as LLVM lists features.
+  int resident_blocks = 1;
+  /// What its intrinsics need beyond the CPU's level, as LLVM lists features; or the suffix of the GPU's
+  /// architecture, as in sm_90a.
   std::string features;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
+#include <numeric>
 
 float stand_in_from_f16(unsigned short half) {
   const uint32_t shifted = (half & 0x7fffU) << 13;
@@ -62,6 +64,30 @@ void multiply_fragments(StandInMeeting kind, const Lanes& lanes) {
       uint32_t& c = lanes[row % 8 * 4 + column / 2]->c[row / 8 * 2 + column % 2];
       c = has_bytes ? c + static_cast<int32_t>(sums[column])
                     : std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<float>(c) + sums[column]));
+    }
+  }
+}
+
+void multiply_tiles(StandInMeeting kind, const std::byte* left, const std::byte* right, const Lanes& lanes) {
+  using Row = std::array<double, swizzled_row_bytes / 2>;
+  const auto row_of = [&](const std::byte* tile, int row) {
+    Row values;
+    for (int k = 0; k < std::ssize(values); ++k) {
+      uint16_t bits = 0;
+      std::memcpy(&bits, tile + row * swizzled_row_bytes + (2 * k ^ row % 8 * 16), sizeof bits);
+      values[k] = kind == stand_in_multiply_tiles_f16 ? stand_in_from_f16(bits)
+                                                      : std::bit_cast<float>(uint32_t{bits} << 16);
+    }
+    return values;
+  };
+  std::array<Row, 16> rows;
+  for (int row = 0; row < 16; ++row) rows[row] = row_of(left, row);
+  for (int column = 0; column < 2 * lanes[0]->sum_count; ++column) {
+    const Row factors = row_of(right, column);
+    for (int row = 0; row < 16; ++row) {
+      float& sum = lanes[row % 8 * 4 + column % 8 / 2]->sums[column / 8 * 4 + row / 8 * 2 + column % 2];
+      sum = static_cast<float>(
+          std::transform_reduce(factors.begin(), factors.end(), rows[row].begin(), double{sum}));
     }
   }
 }

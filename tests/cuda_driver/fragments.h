@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "hooks.h"
@@ -18,5 +19,9 @@ void deal_matrices(const std::array<MatrixRow, warp_size>& rows, bool transposed
 
 /// mma.m16n8k16 or mma.m16n8k8, in place in each lane's `c`.
 void multiply_fragments(StandInMeeting kind, const Lanes& lanes);
+
+inline constexpr int swizzled_row_bytes = 128;
+/// One warp's part of four wgmma.m64nNk16, in place in each lane's `sums`. `left` is the warp's 16 rows.
+void multiply_tiles(StandInMeeting kind, const std::byte* left, const std::byte* right, const Lanes& lanes);
 
 }  // namespace stand_in

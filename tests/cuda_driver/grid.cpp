@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <span>
 #include <utility>
 
 #include "fiber.h"
+#include "mbarrier.h"
 #include "memory.h"
 #include "race_detector.h"
 #include "runtime/os/float_mode.h"
@@ -20,13 +22,19 @@ namespace {
 constexpr size_t stack_bytes = (size_t{1} << 20) + 4096 + 320;
 constexpr int exited = -1;
 constexpr int copy_bytes = 16;
-// In the range of shared memory, a block's own comes first, and then that of each block of its cluster.
-constexpr uint64_t shared_window = uint64_t{1} << 24;
+constexpr int warpgroup_warps = 4;
 
 struct AsyncCopy {
   size_t offset;
   std::array<std::byte, copy_bytes> contents;
   int group;
+};
+
+/// What one warp reads for a warpgroup's multiply.
+struct TileReads {
+  const char* left;
+  const char* right;
+  int right_bytes;
 };
 
 struct Thread {
@@ -37,6 +45,8 @@ struct Thread {
   StandInLane* lane = nullptr;
   std::vector<AsyncCopy> copies = {};
   int groups = 0;
+  /// In a warp's first thread: the multiplies that it has not waited for.
+  std::vector<TileReads> multiplies = {};
   /// Whether earlier kernels may still be running.
   bool is_early = false;
 };
@@ -46,6 +56,8 @@ struct Block {
   std::array<Thread, most_threads> threads;
   std::vector<std::byte> shared;
   RaceDetector races;
+  /// By their addresses.
+  std::map<const char*, Mbarrier> barriers;
 };
 
 /// What another block of the cluster has stored. It arrives with the next barrier of the cluster.
@@ -55,12 +67,27 @@ struct RemoteWrite {
   int size;
 };
 
+/// The addresses from the lowest to the highest that a kernel has stored to.
+struct Written {
+  uint64_t first = UINT64_MAX;
+  uint64_t last = 0;
+
+  void add(const char* address) {
+    first = std::min(first, reinterpret_cast<uint64_t>(address));
+    last = std::max(last, reinterpret_cast<uint64_t>(address));
+  }
+  bool holds(const char* address) const {
+    return first <= reinterpret_cast<uint64_t>(address) && reinterpret_cast<uint64_t>(address) <= last;
+  }
+};
+
 class Machine {
  public:
   std::string run(KernelEntry entry, const Launch& launch) {
     entry_ = entry;
     launch_ = &launch;
     fault_.clear();
+    written_before_ = std::exchange(written_, {});
     // Neither order is promised, so launches take turns with them.
     const bool backwards = ++launches_ % 2 == 0;
     const int clusters = launch.blocks / launch.cluster;
@@ -79,8 +106,6 @@ class Machine {
   }
 
   void store(const char* address, const void* value, int size, bool is_arriving = false) {
-    if (in_shared(address) && reinterpret_cast<uint64_t>(address) - shared_base >= shared_window)
-      return store_remotely(reinterpret_cast<uint64_t>(address) - shared_base, value, size);
     std::byte* bytes = locate("store", address, size);
     if (bytes == nullptr) suspend();
     if (in_shared(address)) {
@@ -92,6 +117,7 @@ class Machine {
     } else {
       if (block_->threads[thread].is_early) stop("a write before the wait for earlier kernels");
       note_kernel_write(reinterpret_cast<uint64_t>(address));
+      written_.add(address);
     }
     std::memcpy(bytes, value, size);
   }
@@ -116,6 +142,16 @@ class Machine {
 
   void await_kernels() { block_->threads[thread].is_early = false; }
 
+  int64_t load_settled(const char* address) {
+    int64_t value = 0;
+    const std::byte* bytes = locate("load", address, sizeof value);
+    if (bytes == nullptr) suspend();
+    if (block_->threads[thread].is_early && written_before_.holds(address))
+      stop("a read of what the previous kernel writes, before the wait for it");
+    std::memcpy(&value, bytes, sizeof value);
+    return value;
+  }
+
   void prefetch(const char* start, int64_t bytes) {
     const auto address = reinterpret_cast<uint64_t>(start);
     if (bytes > 0 && (address % copy_bytes != 0 || find_bytes(address, bytes, launch_->device) == nullptr))
@@ -134,12 +170,76 @@ class Machine {
     });
   }
 
+  void init_barrier(const char* address) {
+    constexpr int64_t opaque = -1;
+    store(address, &opaque, sizeof opaque);
+    block_->barriers[address] = {};
+  }
+
+  void expect_bytes(const char* address, int bytes) {
+    if (std::exchange(barrier_at(*block_, address).expected_bytes, bytes))
+      stop("a second arrival at a barrier before its phase is awaited");
+  }
+
+  void copy_bulk(const char* to, const char* from, int bytes, const char* address) {
+    if (bytes <= 0 || bytes % copy_bytes != 0 || !in_shared(to) || in_shared(from))
+      stop("a bulk copy must take a multiple of 16 bytes from global to shared memory");
+    std::vector<std::byte> contents(bytes);
+    constexpr std::array<int64_t, 2> on_its_way = {-1, -1};
+    for (int done = 0; done < bytes; done += copy_bytes) {
+      load(&contents[done], from + done, copy_bytes);
+      store(to + done, on_its_way.data(), copy_bytes, true);
+    }
+    Mbarrier& barrier = barrier_at(*block_, address);
+    barrier.arrived_bytes += bytes;
+    barrier.copy = {offset_of(to), std::move(contents)};
+  }
+
+  /// What it waits for must have started before the last barrier of the block or of the cluster.
+  void await_barrier(const char* address, int parity) {
+    if (!may_read(address, sizeof(int64_t))) suspend();
+    Mbarrier& barrier = barrier_at(*block_, address);
+    if (barrier.has_ended(parity)) return;
+    if (!barrier.can_end()) {
+      stop("an endless wait at a barrier that expects {} bytes and gets {}",
+           barrier.expected_bytes.value_or(-1), barrier.arrived_bytes);
+    }
+    if (const auto& copy = barrier.copy) {
+      std::ranges::copy(copy->contents, &block_->shared[copy->offset]);
+      block_->races.land(copy->offset, copy->contents.size());
+    }
+    barrier.end_phase();
+  }
+
+  void store_to_block(int rank, const char* to, const void* value, int size, const char* barrier) {
+    const size_t offset = offset_of(to);
+    if (rank < 0 || rank >= launch_->cluster || offset % size != 0 || offset + size > block_->shared.size())
+      stop("a store of {} bytes at offset {} of the cluster's block {}, which is misaligned or not there",
+           size, offset, rank);
+    if (!has_cluster_met_) stop("a store to another block, which may not have started");
+    Block& target = blocks_[rank];
+    if (const char* hazard = target.races.write_remotely(offset, size))
+      stop("a write to another block's shared memory at offset {} {}", offset, hazard);
+    std::memcpy(&target.shared[offset], value, size);
+    remote_writes_.push_back({&target, offset, size});
+    barrier_at(target, barrier).arrived_bytes += size;
+  }
+
+  /// A multiply may read its tiles at any time until it is awaited.
+  void await_multiplies(int pending) {
+    std::vector<TileReads>& started = block_->threads[thread].multiplies;
+    for (; std::ssize(started) > pending; started.erase(started.begin())) {
+      if (!may_read(started.front())) suspend();
+    }
+  }
+
   int block() const { return block_->number; }
   int thread = 0;
 
  private:
   static void run_thread();
   static bool in_shared(const char* address) { return is_shared(reinterpret_cast<uint64_t>(address)); }
+  static size_t offset_of(const char* address) { return reinterpret_cast<uint64_t>(address) - shared_base; }
 
   /// Back to the scheduler, which does not resume a thread after a fault.
   void suspend() { switch_fiber(&block_->threads[thread].stack, scheduler_); }
@@ -185,6 +285,15 @@ class Machine {
     return hazard == nullptr;
   }
 
+  bool may_read(const TileReads& tiles) {
+    return may_read(tiles.left, 16 * swizzled_row_bytes) && may_read(tiles.right, tiles.right_bytes);
+  }
+
+  Mbarrier& barrier_at(Block& block, const char* address) {
+    if (!block.barriers.contains(address)) stop("a barrier that is not initialized");
+    return block.barriers[address];
+  }
+
   /// Whether threads [first, end) all wait at one line, or have all exited.
   bool agree(int first, int end) {
     const auto place = [&](int index) {
@@ -202,20 +311,6 @@ class Machine {
     return true;
   }
 
-  void store_remotely(uint64_t place, const void* value, int size) {
-    const auto [rank, offset] = std::pair(place / shared_window - 1, place % shared_window);
-    if (std::cmp_greater_equal(rank, launch_->cluster) || offset % size != 0 ||
-        offset + size > block_->shared.size())
-      stop("a store of {} bytes at offset {} of the cluster's block {}, which is misaligned or not there",
-           size, offset, rank);
-    if (!has_cluster_met_) stop("a store to another block, which may not have started");
-    Block& target = blocks_[rank];
-    if (const char* hazard = target.races.write_remotely(offset, size))
-      stop("a write to another block's shared memory at offset {} {}", offset, hazard);
-    std::memcpy(&target.shared[offset], value, size);
-    remote_writes_.push_back({&target, offset, size});
-  }
-
   void run_cluster(int number, bool backwards) {
     const std::span blocks = std::span(blocks_).first(launch_->cluster);
     std::byte* stack = stacks_;
@@ -223,6 +318,7 @@ class Machine {
       block.number = number * launch_->cluster + rank++;
       block.shared.assign(launch_->shared_bytes, std::byte{poison});
       block.races.begin_block(block.shared.size());
+      block.barriers.clear();
       for (Thread& each : std::span(block.threads).first(launch_->threads))
         each = {.stack = make_fiber(stack += stack_bytes, run_thread), .is_early = launch_->starts_early};
     }
@@ -291,9 +387,29 @@ class Machine {
         std::memcpy(&rows[lane], bytes, sizeof(MatrixRow));
       }
       deal_matrices(rows, meeting == stand_in_load_transposed, lanes);
+    } else if (meeting >= stand_in_multiply_tiles_f16) {
+      start_multiply(meeting, warp, lanes);
     } else {
       multiply_fragments(meeting, lanes);
     }
+  }
+
+  void start_multiply(StandInMeeting meeting, int warp, const Lanes& lanes) {
+    constexpr size_t swizzle_period = 8 * swizzled_row_bytes;
+    thread = warp * warp_size;
+    const StandInLane& first = *lanes[0];
+    const TileReads tiles{first.row + warp % warpgroup_warps * 16 * swizzled_row_bytes, first.right,
+                          2 * first.sum_count * swizzled_row_bytes};
+    if (launch_->threads % (warpgroup_warps * warp_size) != 0) return report("a warpgroup is not whole");
+    for (const auto& [tile, bytes] :
+         {std::pair(tiles.left, 16 * swizzled_row_bytes), {tiles.right, tiles.right_bytes}}) {
+      if (offset_of(tile) % swizzle_period != 0 || offset_of(tile) + bytes > block_->shared.size())
+        return report("a swizzled tile at offset {} is misaligned or out of bounds", offset_of(tile));
+    }
+    if (!may_read(tiles)) return;
+    block_->threads[thread].multiplies.push_back(tiles);
+    multiply_tiles(meeting, &block_->shared[offset_of(tiles.left)], &block_->shared[offset_of(tiles.right)],
+                   lanes);
   }
 
   std::byte* stacks_ = static_cast<std::byte*>(
@@ -304,6 +420,8 @@ class Machine {
   /// The one whose turn it is.
   Block* block_ = blocks_.data();
   std::vector<RemoteWrite> remote_writes_;
+  Written written_;
+  Written written_before_;
   bool has_cluster_met_ = false;
   KernelEntry entry_ = nullptr;
   const Launch* launch_ = nullptr;
@@ -318,6 +436,8 @@ void Machine::run_thread() {
   // The next kernel waits for this one alone.
   if (machine.block_->threads[machine.thread].is_early)
     machine.stop("an exit without the wait for earlier kernels");
+  if (!machine.block_->threads[machine.thread].multiplies.empty())
+    machine.stop("an exit without the wait for a multiply");
   machine.meet(stand_in_barrier, exited, nullptr);
 }
 
@@ -342,9 +462,17 @@ void stand_in_copy_async(const char* to, const char* from, bool valid) {
   machine.copy_async(to, from, valid);
 }
 void stand_in_await_kernels() { machine.await_kernels(); }
+long long stand_in_load_settled(const char* address) { return machine.load_settled(address); }
 void stand_in_prefetch(const char* start, long long bytes) { machine.prefetch(start, bytes); }
 void stand_in_commit_copies() { machine.commit_copies(); }
 void stand_in_await_copies(int pending) { machine.await_copies(pending); }
-char* stand_in_shared_memory_of(unsigned rank) {
-  return stand_in_shared_memory() + (rank + 1) * stand_in::shared_window;
+void stand_in_init_barrier(const char* barrier) { machine.init_barrier(barrier); }
+void stand_in_expect_bytes(const char* barrier, int bytes) { machine.expect_bytes(barrier, bytes); }
+void stand_in_copy_bulk(const char* to, const char* from, int bytes, const char* barrier) {
+  machine.copy_bulk(to, from, bytes, barrier);
 }
+void stand_in_await_barrier(const char* barrier, int parity) { machine.await_barrier(barrier, parity); }
+void stand_in_store_to_block(int rank, const char* to, const void* value, int size, const char* barrier) {
+  machine.store_to_block(rank, to, value, size, barrier);
+}
+void stand_in_await_multiplies(int pending) { machine.await_multiplies(pending); }

@@ -16,7 +16,9 @@ enum StandInMeeting {
   stand_in_mma_bf16,
   stand_in_mma_tf32,
   stand_in_mma_u8,
-  stand_in_mma_i8
+  stand_in_mma_i8,
+  stand_in_multiply_tiles_f16,
+  stand_in_multiply_tiles_bf16
 };
 
 /// One lane's part in an operation of its whole warp.
@@ -28,12 +30,15 @@ struct StandInLane {
   unsigned c[4];
   const char* row;
   unsigned results[4];
+  /// For a warpgroup's multiply, whose left tile is `row`.
+  const char* right;
+  float* sums;
+  int sum_count;
 };
 
 int stand_in_thread();
 int stand_in_block();
 char* stand_in_shared_memory();
-char* stand_in_shared_memory_of(unsigned rank);
 /// `size` is also the alignment that the address needs.
 void stand_in_load(void* value, const char* address, int size);
 void stand_in_store(const char* address, const void* value, int size);
@@ -41,9 +46,16 @@ void stand_in_store(const char* address, const void* value, int size);
 void stand_in_meet(StandInMeeting meeting, int line, StandInLane* lane);
 void stand_in_copy_async(const char* to, const char* from, bool valid);
 void stand_in_await_kernels();
+long long stand_in_load_settled(const char* address);
 void stand_in_prefetch(const char* start, long long bytes);
 void stand_in_commit_copies();
 void stand_in_await_copies(int pending);
+void stand_in_init_barrier(const char* barrier);
+void stand_in_expect_bytes(const char* barrier, int bytes);
+void stand_in_copy_bulk(const char* to, const char* from, int bytes, const char* barrier);
+void stand_in_await_barrier(const char* barrier, int parity);
+void stand_in_store_to_block(int rank, const char* to, const void* value, int size, const char* barrier);
+void stand_in_await_multiplies(int pending);
 float stand_in_from_f16(unsigned short half);
 unsigned short stand_in_to_f16(float value);
 

@@ -33,6 +33,11 @@ struct alignas(sizeof(T) * count) Vector {
   T lanes[count];
 };
 
+template <class T, int count>
+struct Registers {
+  T lanes[count];
+};
+
 template <class To, class From>
 To bit_cast(From from) {
   return __builtin_bit_cast(To, from);
@@ -74,9 +79,9 @@ inline void barrier(AT_LINE) { stand_in_meet(stand_in_barrier, line, nullptr); }
 inline void warp_barrier(AT_LINE) { stand_in_meet(stand_in_warp_barrier, line, nullptr); }
 inline char* shared_memory() { return stand_in_shared_memory(); }
 inline void cluster_barrier(AT_LINE) { stand_in_meet(stand_in_cluster_barrier, line, nullptr); }
-inline char* shared_memory_of(u32 rank) { return stand_in_shared_memory_of(rank); }
 
 inline void await_earlier_kernels() { stand_in_await_kernels(); }
+inline i64 load_settled(const char* address) { return stand_in_load_settled(address); }
 inline void prefetch_share(const char* start, i64 bytes) { stand_in_prefetch(start, bytes); }
 
 inline u32 shuffle_from(u32 value, i32 source, AT_LINE) {
@@ -108,6 +113,7 @@ inline u16 f32_to_bf16(f32 value) {
 inline u32 f32_to_tf32(f32 value) {
   return value != value ? 0x7fffe000 : (bit_cast<u32>(value) + 0x1000) & 0xffffe000;
 }
+inline f32 fast_reciprocal(f32 x) { return 1 / x; }
 inline f32 fast_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
 
 inline void copy_async(char* to, const char* from, bool valid) { stand_in_copy_async(to, from, valid); }
@@ -142,3 +148,39 @@ MMA(mma_bf16, f32)
 MMA(mma_tf32, f32)
 MMA(mma_u8, i32)
 MMA(mma_i8, i32)
+
+inline void init_barriers(char* first, i32 count) {
+  for (i32 i = 0; i < count; ++i) stand_in_init_barrier(first + 8 * i);
+}
+inline void expect_bytes(char* barrier, i32 bytes) { stand_in_expect_bytes(barrier, bytes); }
+inline void copy_bulk(char* to, const char* from, i32 bytes, char* barrier) {
+  expect_bytes(barrier, bytes);
+  stand_in_copy_bulk(to, from, bytes, barrier);
+}
+inline void await_barrier(char* barrier, i32 parity) { stand_in_await_barrier(barrier, parity); }
+// The cluster's other blocks have to run before their stores can be counted.
+inline void await_cluster_stores(char* barrier, AT_LINE) {
+  cluster_barrier(line);
+  await_barrier(barrier, 0);
+}
+template <class T, int count>
+void store_to_block(i32 rank, char* to, Registers<T, count> x, char* barrier) {
+  stand_in_store_to_block(rank, to, &x, sizeof x, barrier);
+}
+
+inline void publish_tiles() {}
+#define MULTIPLY_TILES(name)                                                                  \
+  template <int count>                                                                        \
+  Registers<f32, count> name(Registers<f32, count> d, const char* left, const char* right, AT_LINE) { \
+    StandInLane lane;                                                                         \
+    lane.row = left, lane.right = right, lane.sums = d.lanes, lane.sum_count = count;         \
+    stand_in_meet(stand_in_##name, line, &lane);                                              \
+    return d;                                                                                 \
+  }
+MULTIPLY_TILES(multiply_tiles_f16)
+MULTIPLY_TILES(multiply_tiles_bf16)
+template <int pending, int count>
+Registers<f32, count> await_multiplies(Registers<f32, count> d) {
+  stand_in_await_multiplies(pending);
+  return d;
+}

@@ -92,7 +92,9 @@ Kernel parse(const void* image, std::string source) {
   if (start == std::string::npos) throw std::runtime_error("the source holds no JITNEY_KERNEL");
   std::istringstream text(source.substr(start + macro.size()));
   std::string parameters;
-  if ((text >> kernel.launch_bound).get() == ',') (text.ignore(INT32_MAX, '(') >> kernel.cluster).ignore(2);
+  int resident_blocks = 0;
+  if (((text >> kernel.launch_bound).ignore() >> resident_blocks).get() == ',')
+    (text.ignore(INT32_MAX, '(') >> kernel.cluster).ignore(2);
   text >> std::ws;
   std::getline(std::getline(text, kernel.name, '('), parameters, ')');
   text = std::istringstream(parameters);

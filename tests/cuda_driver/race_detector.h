@@ -51,6 +51,11 @@ class RaceDetector {
     return nullptr;
   }
 
+  /// The end of a bulk copy, which every thread waits for by itself.
+  void land(size_t offset, size_t size) {
+    for (Byte *byte = &bytes_[offset], *end = byte + size; byte != end; ++byte) *byte = {};
+  }
+
   /// By another block of the cluster. The bytes are on their way until the cluster's next barrier.
   const char* write_remotely(size_t offset, int size) {
     for (Byte *byte = &bytes_[offset], *end = byte + size; byte != end; ++byte) {

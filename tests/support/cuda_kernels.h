@@ -28,7 +28,7 @@ inline std::string cubin_of(const std::string& body, int architecture = runtime:
                             const std::string& prologue = "await_earlier_kernels();\n") {
   const std::string source = R"(#include "jitney_prelude.cuh"
 #define at(T, buffer, index) *reinterpret_cast<T*>(buffer + i64(index) * i64(sizeof(T)))
-JITNEY_KERNEL(64) test(char* fault, i64 step, char* in, char* out, i64 n) {
+JITNEY_KERNEL(64, 1) test(char* fault, i64 step, char* in, char* out, i64 n) {
   const i32 t = thread_index();
   char* shared = shared_memory();
 )" + prologue + body + "\n}\n";

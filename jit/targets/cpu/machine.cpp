@@ -97,11 +97,10 @@ class CpuMachine final : public TargetMachine {
     return std::nullopt;
   }
 
-  CompiledKernel compile(const StepDraft& step, const std::string& symbol,
-                         const runtime::Hash&) const override {
+  std::string compile(const StepDraft& step, const std::string& symbol, const runtime::Hash&) const override {
     kernels::Program program = generate(step);
     program.name = symbol;
-    return {compile_object(program, cpu_.target)};
+    return compile_object(program, cpu_.target);
   }
 
   KernelPointer link(const std::string& symbol, const std::string& code) const override {

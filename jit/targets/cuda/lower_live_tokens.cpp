@@ -1,5 +1,4 @@
-// The search for a padded batch's live tokens, as two kernels: one finds the spans, and one lists their
-// tokens.
+// Schedules the search for a padded batch's live tokens on the GPU.
 #include "jit/targets/cuda/device_step.h"
 #include "jit/targets/cuda/lowering.h"
 #include "runtime/host/live_tokens.h"
@@ -15,12 +14,13 @@ void lower_live_tokens(Planner& planner, const FusedKernel& kernel) {
   for (const NodeId input : node.inputs) inputs.push_back(planner.dense(input));
   const Buffer table = planner.result_of(kernel, {0});
 
-  for (const bool makes_lists : {false, true}) {
+  using Part = kernels::cuda::LiveTokensSpec::Part;
+  for (const Part part : {Part::spans, Part::lists, Part::wait}) {
     StepDraft draft = planner.new_step(runtime::StepKind::row);
     DeviceStep step(draft);
     kernels::cuda::LiveTokensSpec spec{
-        .makes_lists = makes_lists, .sequences = draft.pass(integers[0]), .length = draft.pass(integers[1])};
-    if (!makes_lists) {
+        .part = part, .sequences = draft.pass(integers[0]), .length = draft.pass(integers[1])};
+    if (part == Part::spans) {
       spec.first_read = draft.pass(integers[2]);
       spec.end_read = draft.pass(integers[3]);
       auto input = inputs.begin();

@@ -39,6 +39,9 @@ void share_rows(LoopsSpec& spec, Size rows, Size length, bool scans) {
                   : length <= pieces * group      ? pieces
                   : length <= most_pieces * group ? most_pieces
                                                   : 0;
+    // A norm's width is the same in all calls.
+    if (spec.pieces > 1 && length.is_constant())
+      spec.pieces = static_cast<int32_t>(ceil_div(length.fix(), group));
   } else if (length >= largest_strided_group && rows < enough_threads) {
     group = largest_strided_group;
   }
@@ -80,6 +83,11 @@ void lower_loops(Planner& planner, BoundKernel& bound, const LoopsKind& kind) {
   }
   share_rows(spec, spec.lanes_are_reduced ? rows : rows / spec.lanes,
              spec.lanes_are_reduced ? length / spec.lanes : length, kind.scans);
+  // An index is checked in padding too.
+  if (kind.live && spec.lanes_are_reduced && spec.group >= warp_size && draft.step.checks.empty() &&
+      !domain.moves_with(kind.live->address, Role::reduced) &&
+      draft.step.buffers.size() < runtime::max_step_buffers)
+    step.examine(spec.live.emplace(draft.access(kind.live->buffer, domain[kind.live->address])), extents);
   step.examine(spec.expression, extents, lane_loop, spec.lanes);
   step.examine(spec.result, extents, lane_loop, spec.lanes);
   step.count(larger(rows, length));

@@ -5,6 +5,7 @@
 #include "jit/targets/cuda/device_step.h"
 #include "jit/targets/cuda/lowering.h"
 #include "jit/targets/cuda/tiles.h"
+#include "jit/targets/cuda/weight_tiles.h"
 #include "jit/targets/lowering/gemm_loops.h"
 #include "jit/targets/lowering/live_rows.h"
 #include "runtime/base/arithmetic.h"
@@ -74,6 +75,22 @@ Buffer right_operand(Planner& planner, NodeId id) {
   return fits ? planner.strided(id) : packed_weight(planner, id, *layout);
 }
 
+Buffer tiled_weight(Planner& planner, NodeId id, const PanelLayout& layout, int lanes) {
+  const auto weight = planner.ir[planner.ir.base_of(id)].as<prim::Constant>()->weight;
+  Buffer buffer = planner.packed(weight, planner.ir[id].dtype(), [weight, layout, lanes](int threads) {
+    return pack_weight_tiles(*weight, layout, lanes, threads);
+  });
+  buffer.strides = Sizes::filled(planner.ir[id].shape().size(), 0);
+  return buffer;
+}
+
+/// Warpgroups store from their registers, so they want 16 bytes of each row at a time.
+int lanes_of(Size columns, DType result, bool uses_warpgroups) {
+  if (uses_warpgroups && size_of(result) < 4 && excess(columns, 2 * device_lanes) < 1)
+    return 2 * device_lanes;
+  return excess(columns, device_lanes) < 1 ? device_lanes : 1;
+}
+
 /// The left operand as the data of a pad with zeros, and for each padded axis the index in that data.
 struct PaddedOperand {
   Operand data;
@@ -134,17 +151,16 @@ void choose_right_fetch(GemmSpec& spec, const DeviceStep& step, const Sizes& ext
                          : Fetch::along_rows;
 }
 
-/// A model's weights overflow the L2 cache, and a few stages are too little to hide the latency of memory.
-Size bytes_to_prefetch(const GemmSpec& spec, const StepDraft& draft, const Sizes& extents,
-                       const Node& right) {
-  if (!right.is_static || spec.right_fetch != Fetch::copies) return 0;
+/// The bytes that a weight spans, or 0 if it has wide gaps.
+Size dense_bytes(const GemmSpec& spec, const StepDraft& draft, const Sizes& extents, const Node& right) {
+  if (spec.right_fetch != Fetch::copies) return 0;
   Size span = 1;
   for (size_t loop = 0; loop < extents.size(); ++loop) {
     if (draft.get(spec.right.steps[loop]) < 0) return 0;
     span += (extents[loop] - 1) * draft.get(spec.right.steps[loop]);
   }
   const Size bytes = span * size_of(right.dtype());
-  return choose(is_less(smaller(2 * right.type.bytes(), most_prefetched_bytes), bytes), 0, bytes);
+  return choose(is_less(2 * right.type.bytes(), bytes), 0, bytes);
 }
 
 }  // namespace
@@ -158,7 +174,10 @@ bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padd
   bound.bind_result(planner.result_of(kernel, bound.order_following(anchor.position)));
   const bool is_quantized = matmul.is<prim::QuantizedMatMul>();
   const bool has_bytes = is_quantized || engine_of(ir, matmul) == kernels::cuda::Engine::bytes;
-  const Buffer right = (has_bytes ? byte_operand : right_operand)(planner, matmul.inputs[1]);
+  const auto tiled = layout_for_warpgroups(ir, matmul, planner.settings);
+  const int lanes = lanes_of(matmul.shape().back(), ir[kernel.root].dtype(), tiled.has_value());
+  const Buffer right = tiled ? tiled_weight(planner, matmul.inputs[1], *tiled, lanes)
+                             : (has_bytes ? byte_operand : right_operand)(planner, matmul.inputs[1]);
   const auto tokens = ir[matmul.inputs[1]].is_static ? live_list(planner, kernel.root, domain) : std::nullopt;
   const auto loops = find_gemm_loops(ir, anchor, right, domain);
   if (!loops) return false;
@@ -185,13 +204,14 @@ bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padd
       is_quantized ? right.strides : with_one_depth(right_start.steps, loops->right_depth_step);
   GemmSpec spec{.dtype = matmul.dtype(),
                 .engine = engine_of(ir, matmul),
+                .uses_warpgroups = tiled.has_value(),
                 .batch_extents = draft.pass_all(extents, domain.loops_of(Role::batch)),
                 .row_extents = draft.pass_all(extents, domain.loops_of(Role::row)),
                 .columns = draft.pass(extents[column_loop]),
                 .depth_extents = draft.pass_all(extents, domain.loops_of(Role::depth)),
                 .left = draft.access(left->data.buffer, domain[left->data.address]),
                 .right = draft.access(right, {right_start.offset, right_steps}),
-                .lanes = excess(extents[column_loop], device_lanes) < 1 ? device_lanes : 1};
+                .lanes = lanes};
   DeviceStep step(draft);
   if (is_quantized) spec.quantization = quantization_of(planner, matmul, draft, step);
   spec.epilogue = bound.expression(draft);
@@ -210,6 +230,8 @@ bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padd
   if (is_quantized) {
     right_extents = ir[matmul.inputs[1]].shape();
     spec.right_is_transposed = true;
+  } else if (tiled) {
+    step.count(weight_tile_bytes(*tiled));
   } else {
     // A packed weight has whole copies to the end of each row.
     if (planner.is_packed(right) && !has_bytes)
@@ -220,7 +242,16 @@ bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padd
               {domain.points(Role::batch), domain.points(Role::row), extents[column_loop],
                domain.points(Role::depth)},
               gpu_of(planner.settings), matmul.placement.config);
-  spec.prefetched_bytes = draft.pass(bytes_to_prefetch(spec, draft, right_extents, ir[matmul.inputs[1]]));
+  if (right.space == runtime::Space::device_constant &&
+      draft.step.buffers.size() < runtime::max_step_buffers) {
+    const Size weight_bytes = tiled ? Size(weight_tile_bytes(*tiled))
+                                    : dense_bytes(spec, draft, right_extents, ir[matmul.inputs[1]]);
+    const Size bytes = choose(is_less(most_prefetched_bytes, weight_bytes), 0, weight_bytes);
+    spec.prefetch = {static_cast<int32_t>(draft.step.buffers.size()),
+                     {.slot = static_cast<int32_t>(draft.step.integers.size())}};
+    draft.step.integers.push_back(bytes);
+    draft.step.buffers.push_back(draft.step.buffers[spec.right.buffer]);
+  }
   step.examine(spec.left, extents);
   step.examine(spec.right, right_extents);
   step.examine(spec.epilogue, extents, column_loop, spec.lanes);
@@ -229,6 +260,20 @@ bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padd
   note_matmul_cost(ir, matmul, draft.step);
   step.add_to(planner, std::move(spec));
   return true;
+}
+
+void chain_prefetches(PlanDraft& draft) {
+  std::optional<std::pair<DraftBuffer, Size>> following;
+  for (size_t index = draft.steps.size(); index-- > 0;) {
+    const auto* spec = std::any_cast<kernels::cuda::Spec>(&draft.steps[index].spec);
+    const auto* gemm = spec != nullptr ? std::get_if<GemmSpec>(&spec->family) : nullptr;
+    if (gemm == nullptr || !gemm->prefetch) continue;
+    DraftedStep& step = draft.steps[index].step;
+    auto slots = std::tie(step.buffers[gemm->prefetch->buffer], step.integers[gemm->prefetch->bytes.slot]);
+    const std::pair own(std::get<0>(slots), std::get<1>(slots));
+    slots = following.value_or(std::pair(own.first, Size(0)));
+    following = own;
+  }
 }
 
 }  // namespace jitney::jit::cuda

@@ -8,6 +8,9 @@ namespace jitney::jit::cuda {
 
 void lower_loops(Planner& planner, BoundKernel& bound, const LoopsKind& kind);
 bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padding);
+/// Makes each GEMM prefetch the weights of the next one instead of its own. A model's weights overflow the L2
+/// cache, and a kernel starts too late to hide the latency of memory for itself.
+void chain_prefetches(PlanDraft& draft);
 /// Returns false unless the rows are a softmax and the heads are narrow enough.
 bool lower_attention(Planner& planner, BoundKernel& rows, const AttentionOperands& operands,
                      StepDraft& draft);

@@ -48,8 +48,9 @@ class CudaMachine final : public TargetMachine {
     return cuda::half_operands(ir, node);
   }
   std::vector<GemmConfig> other_configs(const Ir& ir, const Node& node,
-                                        const runtime::Settings&) const override {
-    return is_depthwise(ir, node) ? std::vector<GemmConfig>() : tile_configs();
+                                        const runtime::Settings& settings) const override {
+    return is_depthwise(ir, node) ? std::vector<GemmConfig>()
+                                  : tile_configs(may_use_warpgroups(ir, node, settings));
   }
 
   void lower_loops(Planner& planner, BoundKernel& bound, const LoopsKind& kind) const override {
@@ -79,6 +80,7 @@ class CudaMachine final : public TargetMachine {
     }
     return true;
   }
+  void finish_plan(PlanDraft& draft, const Planner&) const override { chain_prefetches(draft); }
 
   std::string name() const override { return fmt::format("sm_{}", architecture_); }
   std::string hardware(const runtime::Settings& settings) const override {
@@ -97,16 +99,13 @@ class CudaMachine final : public TargetMachine {
   }
 
   /// Each kernel is a module of its own, so it needs no symbol.
-  CompiledKernel compile(const StepDraft& step, const std::string&, const runtime::Hash& key) const override {
-    const std::string source = to_cuda(generate(step));
-    CudaBinary binary = compile_cuda(source, architecture_);
-    if (!emit_dir_.empty()) {
-      const EmittedFiles files(emit_dir_, kernel_name(step), key);
-      files.write("cu", source);
-      files.write("ptx", binary.ptx);
-      files.write("log", binary.log);
-      files.write("cubin", binary.image);
-    }
+  std::string compile(const StepDraft& step, const std::string&, const runtime::Hash& key) const override {
+    return compile_kernel(step, key, false).image;
+  }
+
+  CompiledKernel compile_for_bundle(const StepDraft& step, const std::string&,
+                                    const runtime::Hash& key) const override {
+    CudaBinary binary = compile_kernel(step, key, true);
     return {std::move(binary.image), std::move(binary.ptx)};
   }
 
@@ -129,6 +128,21 @@ class CudaMachine final : public TargetMachine {
   }
 
  private:
+  CudaBinary compile_kernel(const StepDraft& step, const runtime::Hash& key, bool needs_portable_ptx) const {
+    const kernels::Program program = generate(step);
+    const std::string source = to_cuda(program);
+    CudaBinary binary = compile_cuda(source, architecture_, program.features);
+    if (needs_portable_ptx && !program.features.empty()) binary.ptx = compile_to_ptx(source, architecture_);
+    if (!emit_dir_.empty()) {
+      const EmittedFiles files(emit_dir_, kernel_name(step), key);
+      files.write("cu", source);
+      files.write("ptx", binary.ptx);
+      files.write("log", binary.log);
+      files.write("cubin", binary.image);
+    }
+    return binary;
+  }
+
   int architecture_;
   std::filesystem::path emit_dir_;
 };

@@ -19,7 +19,10 @@ struct GemmSizes {
 void choose_tile(kernels::cuda::GemmSpec& spec, const GemmSizes& sizes, const Gpu& gpu,
                  const GemmConfig& fixed);
 
-/// Every tile, for the tuner.
-std::vector<GemmConfig> tile_configs();
+/// Whether the GPU and the types of a matmul or a convolution suit Hopper's kernel.
+bool may_use_warpgroups(const Ir& ir, const Node& matmul, const runtime::Settings& settings);
+
+/// Every tile of one of the two kernels, for the tuner.
+std::vector<GemmConfig> tile_configs(bool uses_warpgroups);
 
 }  // namespace jitney::jit::cuda

@@ -41,7 +41,8 @@ void KernelSet::compile(const runtime::Settings& settings, const RunOptions& lim
     const runtime::DefaultFloatMode float_mode;
     auto& [target, step, name, code, ptx_name, ptx] = kernels_[index];
     const TargetMachines machines = make_machines({*target.cpu}, target.cuda_architecture, settings.emit_dir);
-    CompiledKernel compiled = machines.of(step).compile(step, name, runtime::Hasher().add(name).finish());
+    CompiledKernel compiled =
+        machines.of(step).compile_for_bundle(step, name, runtime::Hasher().add(name).finish());
     code = std::move(compiled.code);
     ptx = std::move(compiled.portable_code);
   });

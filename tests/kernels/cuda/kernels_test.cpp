@@ -134,7 +134,9 @@ TEST_P(CudaProducts, EveryTileAndEngineSumsInFullPrecision) {
   };
   std::string expected = kernel;
   if (runtime::cuda::architecture_of(0) < 90) expected = expected.substr(0, expected.find("_split"));
-  EXPECT_THAT(expect_right(layer, {noise({rows, depth})}, 0, {.precision = precision}).plan,
+  EXPECT_THAT(expect_right(layer, {noise({rows, depth})}, 0,
+                           {.precision = precision, .disabled_passes = {"warpgroups"}})
+                  .plan,
               HasSubstr(expected + "_add"));
 }
 

@@ -130,6 +130,23 @@ def test_a_gpu_that_is_newer_than_the_compiler_or_a_bundle_runs_ptx(stand_in, mo
     run_script(script, tmp_path / "bundle")
 
 
+def test_a_bundle_for_hopper_has_ptx_without_its_own_instructions(stand_in, monkeypatch, tmp_path):
+    monkeypatch.setenv("JITNEY_STAND_IN_DEVICES", "90,100")
+    script = """
+        import jitney as jt, numpy as np, sys
+        x = np.float16([range(8)])
+        graph = jt.graph(lambda x: x @ np.tri(8, dtype=np.float16))
+        jt.export(graph, sys.argv[1], shapes=[[x]], targets=["cuda:sm_90"])
+        for device in 0, 1:
+            bundle = jt.load(sys.argv[1], graph="", device=device)
+            np.testing.assert_array_equal(jt.run(bundle, x)[0], x @ np.tri(8))
+        """
+    run_script(script, tmp_path / "bundle")
+    (ptx,) = (path.read_text() for path in (tmp_path / "bundle").rglob("*wgmma*.ptx"))
+    assert ".target sm_90\n" in ptx
+    assert "mma.sync" in ptx
+
+
 def test_a_state_stays_on_the_gpu(stand_in):
     script = """
         import ctypes, jitney as jt, numpy as np

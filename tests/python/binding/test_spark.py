@@ -29,7 +29,9 @@ def test_executors_have_one_graph_each_and_share_kernels(tmp_path):
         "scores",
         "kernels",
     ]
-    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | ENVIRONMENT | settings, timeout=600)
+    printed = subprocess.check_output(
+        command, cwd=tmp_path, env=os.environ | ENVIRONMENT | settings, timeout=600
+    )
 
     scored = parquet.read_table(tmp_path / "scores").sort_by("id")
     np.testing.assert_allclose(scored["scores"].to_pylist(), model.expected(), rtol=1e-5)

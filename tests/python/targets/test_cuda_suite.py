@@ -50,6 +50,7 @@ def test_suite_compiles_within_each_architecture(tmp_path, suites, precision):
         assert max(map(int, re.findall(r"(\d+) shared bytes", plans))) <= limit
         cubins = list((tmp_path / architecture).glob("*.cubin"))
         assert {path.stem.split("-")[0] for path in cubins} == set(re.findall(r"cuda_\w+", plans))
+        assert ("_wgmma_" in plans) == (architecture == "sm_90" and precision == "f16")
         families = set()
         for cubin in cubins:
             assert cubin.read_bytes().startswith(b"\x7fELF")
@@ -60,6 +61,11 @@ def test_suite_compiles_within_each_architecture(tmp_path, suites, precision):
             if match := MATRIX_KERNEL.match(cubin.name):
                 families.add(match.groups())
                 assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, log
-                assert ("mma.sync.aligned.m16n8k16" in ptx) == (match[2] == "f16"), cubin.name
+                by_warpgroups = "_wgmma_" in cubin.name
+                assert ("mma.sync.aligned.m16n8k16" in ptx) == (match[2] == "f16" and not by_warpgroups), (
+                    cubin.name
+                )
+                assert ("wgmma.mma_async" in ptx) == by_warpgroups, cubin.name
+                assert "serialized" not in log, log
                 assert "cp.async.cg.shared.global" in ptx, cubin.name
         assert families >= {(family, precision) for family in ("product", "convolution", "attention")}

@@ -158,7 +158,12 @@ TEST(CudaStandIn, NamesEachKindOfFault) {
        "at(i32, out, t) = at(i32, shared, 0);",
        "before its asynchronous copy is awaited"},
       {"copy_async(shared + 16 * t, in + 8, true);", "a misaligned load of 16 bytes"},
-      {"u32 m; load_matrices(m, m, m, m, shared + 8);", "a misaligned load of 16 bytes"}};
+      {"u32 m; load_matrices(m, m, m, m, shared + 8);", "a misaligned load of 16 bytes"},
+      {"await_barrier(shared, 0);", "a barrier that is not initialized"},
+      {"if (t == 0) init_barriers(shared, 1); barrier(); await_barrier(shared, 0);", "an endless wait"},
+      {"if (t == 0) { init_barriers(shared, 1); copy_bulk(shared + 16, in, 32, shared); } barrier();"
+       "at(i32, out, t) = at(i32, shared, 4);",
+       "before its asynchronous copy is awaited"}};
   for (const auto& [body, cause] : cases) {
     Bench bench(body);
     EXPECT_EQ(static_cast<int>(bench.launch(1, 64, 1024, bench.in.get())), CUDA_ERROR_ILLEGAL_ADDRESS)
@@ -181,6 +186,14 @@ TEST(CudaStandIn, KernelThatStartsEarlyOnlyReadsConstants) {
     EXPECT_EQ(bench.launch(2, 64, 0, bench.in.get()) == Status::success, cause.empty()) << body;
     EXPECT_THAT(STAND_IN(take_fault)(), HasSubstr(cause)) << body;
   }
+}
+
+TEST(CudaStandIn, AnEarlyLoadIsOfNothingThatThePreviousKernelWrote) {
+  REQUIRE_STAND_IN();
+  Bench bench("const i64 x = load_settled(in); await_earlier_kernels(); at(i64, out, t) = x;", true);
+  EXPECT_EQ(bench.launch(1, 64, 0, bench.in.get()), Status::success);
+  EXPECT_NE(bench.launch(1, 64, 0, bench.out.get()), Status::success);
+  EXPECT_THAT(STAND_IN(take_fault)(), HasSubstr("what the previous kernel writes"));
 }
 
 TEST(CudaStandIn, RefusesBadLaunchesAndPointers) {

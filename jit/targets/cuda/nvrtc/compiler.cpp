@@ -81,12 +81,16 @@ int newest_architecture_up_to(int architecture) {
   return known.empty() ? architecture : std::ranges::max(known);
 }
 
-CudaBinary compile_cuda(const std::string& source, int architecture) {
-  if (const int known = newest_architecture_up_to(architecture); known != architecture) {
-    const std::string ptx = compile(source, fmt::format("compute_{}", known)).ptx;
+CudaBinary compile_cuda(const std::string& source, int architecture, std::string_view suffix) {
+  if (newest_architecture_up_to(architecture) != architecture) {
+    const std::string ptx = compile_to_ptx(source, architecture);
     return {ptx, ptx, {}};
   }
-  return compile(source, fmt::format("sm_{}", architecture));
+  return compile(source, fmt::format("sm_{}{}", architecture, suffix));
+}
+
+std::string compile_to_ptx(const std::string& source, int architecture) {
+  return compile(source, fmt::format("compute_{}", newest_architecture_up_to(architecture))).ptx;
 }
 
 std::string cuda_compiler_identity(int architecture) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 // Compiles a kernel's CUDA source with NVRTC.
 namespace jitney::jit {
@@ -22,8 +23,12 @@ void expect_cuda_compiler(int architecture);
 /// The newest architecture that NVRTC knows, up to the given one. If there is none, returns the given one.
 int newest_architecture_up_to(int architecture);
 
-/// Any number of threads may compile at once.
-CudaBinary compile_cuda(const std::string& source, int architecture);
+/// Any number of threads may compile at once. A `suffix`, as in sm_90a, allows instructions that only this
+/// architecture has.
+CudaBinary compile_cuda(const std::string& source, int architecture, std::string_view suffix = {});
+
+/// PTX that runs on the architecture and on all later ones.
+std::string compile_to_ptx(const std::string& source, int architecture);
 
 /// Besides its spec and the generators' sources, what decides a kernel's code.
 std::string cuda_compiler_identity(int architecture);

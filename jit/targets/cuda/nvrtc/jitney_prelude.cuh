@@ -12,12 +12,19 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
-#define JITNEY_KERNEL(threads, ...) extern "C" __global__ void __launch_bounds__(threads, 1) __VA_ARGS__
+#define JITNEY_KERNEL(threads, resident_blocks, ...) \
+  extern "C" __global__ void __launch_bounds__(threads, resident_blocks) __VA_ARGS__
 #define JITNEY_DEVICE __device__ __forceinline__
 
 /// Neighbouring elements that one instruction loads or stores.
 template <class T, int count>
 struct alignas(sizeof(T) * count) Vector {
+  T lanes[count];
+};
+
+/// A vector that is handed to one of the functions below.
+template <class T, int count>
+struct Registers {
   T lanes[count];
 };
 
@@ -34,29 +41,23 @@ JITNEY_DEVICE void barrier() { __syncthreads(); }
 JITNEY_DEVICE void warp_barrier() { __syncwarp(); }
 
 JITNEY_DEVICE char* shared_memory() {
-  extern __shared__ __align__(16) char memory[];
+  extern __shared__ __align__(1024) char memory[];
   return memory;
 }
-
-#if __CUDA_ARCH__ >= 900
-/// For all threads of a cluster. What they have written to each other's shared memory has then arrived.
-JITNEY_DEVICE void cluster_barrier() {
-  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-}
-
-/// That of the cluster's block number `rank`.
-JITNEY_DEVICE char* shared_memory_of(u32 rank) {
-  char* address;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(address) : "l"(shared_memory()), "r"(rank));
-  return address;
-}
-#endif
 
 /// Returns once the kernels before this one have ended, and lets the next one start.
 JITNEY_DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
+}
+
+/// Before that wait, a kernel may read what was written before the previous kernel, which has waited for it. The
+/// load goes to the L2 cache, since nothing says that L1 has been emptied yet.
+JITNEY_DEVICE i64 load_settled(const char* address) {
+  i64 value;
+  asm("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(__cvta_generic_to_global(address)));
+  return value;
 }
 
 /// Asks the L2 cache for this block's share of some bytes, which start at a multiple of 16.
@@ -116,6 +117,13 @@ JITNEY_DEVICE f32 fast_exp2(f32 x) {
   return power;
 }
 
+/// Within 1 ulp, if neither it nor its result is subnormal.
+JITNEY_DEVICE f32 fast_reciprocal(f32 x) {
+  f32 reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+  return reciprocal;
+}
+
 JITNEY_DEVICE u32 shared_address(const char* pointer) { return __cvta_generic_to_shared(pointer); }
 
 /// Starts to fill 16 bytes of shared memory: from global memory if `valid`, and with zeros otherwise. Both
@@ -163,3 +171,159 @@ JITNEY_MMA(mma_bf16, f32, "f", "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.
 JITNEY_MMA(mma_tf32, f32, "f", "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")
 JITNEY_MMA(mma_u8, i32, "r", "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32")
 JITNEY_MMA(mma_i8, i32, "r", "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32")
+
+#if __CUDA_ARCH__ >= 900
+// A barrier here is an mbarrier of 8 bytes in shared memory. A phase of it ends once one thread has said how
+// many bytes to expect, and those have arrived.
+
+/// Other threads may use them after the next barrier of the block or of the cluster.
+JITNEY_DEVICE void init_barriers(char* first, i32 count) {
+  for (i32 i = 0; i < count; ++i)
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(first) + 8 * i) : "memory");
+  asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+JITNEY_DEVICE void expect_bytes(char* barrier, i32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+               "r"(bytes)
+               : "memory");
+}
+
+/// Has the copy engine move a multiple of 16 bytes from global to shared memory, as one phase of the barrier.
+JITNEY_DEVICE void copy_bulk(char* to, const char* from, i32 bytes, char* barrier) {
+  expect_bytes(barrier, bytes);
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+          shared_address(to)),
+      "l"(__cvta_generic_to_global(from)), "r"(bytes), "r"(shared_address(barrier))
+      : "memory");
+}
+
+#define JITNEY_AWAIT_PHASE(scope, barrier, parity)                                                      \
+  asm volatile("{ .reg .pred ended; AGAIN: mbarrier.try_wait.parity.acquire." scope                     \
+               ".shared::cta.b64 ended, [%0], %1; @!ended bra AGAIN; }" ::"r"(shared_address(barrier)), \
+               "r"(parity)                                                                              \
+               : "memory")
+
+/// Waits for the end of a phase, given as its number modulo 2.
+JITNEY_DEVICE void await_barrier(char* barrier, i32 parity) { JITNEY_AWAIT_PHASE("cta", barrier, parity); }
+/// The same for the first phase of a barrier at which `store_to_block` counts.
+JITNEY_DEVICE void await_cluster_stores(char* barrier) { JITNEY_AWAIT_PHASE("cluster", barrier, 0); }
+
+/// For all threads of a cluster. It orders no memory.
+JITNEY_DEVICE void cluster_barrier() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+/// The same place in the shared memory of the cluster's block number `rank`.
+JITNEY_DEVICE u32 address_in_block(i32 rank, const char* own) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
+  return address;
+}
+
+// Stores to a block of the cluster, and counts the bytes at that block's barrier.
+#define JITNEY_STORE_TO_BLOCK(T, count, type, list, ...)                                           \
+  JITNEY_DEVICE void store_to_block(i32 rank, char* to, Registers<T, count> x, char* barrier) {    \
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type " [%0], " list \
+                 ", [%1];" ::"r"(address_in_block(rank, to)),                                      \
+                 "r"(address_in_block(rank, barrier)), __VA_ARGS__                                 \
+                 : "memory");                                                                      \
+  }
+JITNEY_STORE_TO_BLOCK(u32, 2, "v2.b32", "{%2, %3}", "r"(x.lanes[0]), "r"(x.lanes[1]))
+JITNEY_STORE_TO_BLOCK(u64, 2, "v2.b64", "{%2, %3}", "l"(x.lanes[0]), "l"(x.lanes[1]))
+JITNEY_STORE_TO_BLOCK(u32, 4, "v4.b32", "{%2, %3, %4, %5}", "r"(x.lanes[0]), "r"(x.lanes[1]), "r"(x.lanes[2]),
+                      "r"(x.lanes[3]))
+
+/// Lets warpgroup multiplies see what this thread has put into shared memory, after the next barrier.
+JITNEY_DEVICE void publish_tiles() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// `multiply_tiles` makes a warpgroup start d + left x right, on swizzled tiles with a K of 64. The left one
+// has 64 rows, and the right one has a row for each column of d. `await_multiplies` waits for all but the
+// newest `pending` of those. Only after the last wait may d be read, or the tiles be overwritten.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+/// The address, the distance between groups of 8 rows, and the swizzle of 128 bytes.
+JITNEY_DEVICE u64 descriptor_of(const char* tile) {
+  return (shared_address(tile) & 0x3ffff) >> 4 | u64(1) << 16 | u64(1024 >> 4) << 32 | u64(1) << 62;
+}
+
+#define JITNEY_4_SUMS(i) "+f"(d.lanes[i]), "+f"(d.lanes[i + 1]), "+f"(d.lanes[i + 2]), "+f"(d.lanes[i + 3])
+#define JITNEY_16_SUMS(i) JITNEY_4_SUMS(i), JITNEY_4_SUMS(i + 4), JITNEY_4_SUMS(i + 8), JITNEY_4_SUMS(i + 12)
+#define JITNEY_32_SUMS(i) JITNEY_16_SUMS(i), JITNEY_16_SUMS(i + 16)
+#define JITNEY_TO_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define JITNEY_TO_32 \
+  JITNEY_TO_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define JITNEY_TO_48 \
+  JITNEY_TO_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define JITNEY_TO_64 \
+  JITNEY_TO_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define JITNEY_TO_80 \
+  JITNEY_TO_64 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
+#define JITNEY_TO_96 \
+  JITNEY_TO_80 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define JITNEY_WGMMA(type, columns, count, descriptors, ...)                                           \
+  JITNEY_DEVICE Registers<f32, count> multiply_tiles_##type(Registers<f32, count> d, const char* left, \
+                                                            const char* right) {                       \
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");                                            \
+    _Pragma("unroll") for (int k = 0; k < 128; k += 32) {                                              \
+      asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." #type "." #type             \
+                   " {" JITNEY_TO_##count "}, " descriptors ", 1, 1, 1, 0, 0;"                         \
+                   : __VA_ARGS__                                                                       \
+                   : "l"(descriptor_of(left) + k / 16), "l"(descriptor_of(right) + k / 16));           \
+    }                                                                                                  \
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");                                     \
+    return d;                                                                                          \
+  }
+#define JITNEY_MULTIPLY_TILES(type)                                              \
+  JITNEY_WGMMA(type, 32, 16, "%16, %17", JITNEY_16_SUMS(0))                      \
+  JITNEY_WGMMA(type, 64, 32, "%32, %33", JITNEY_32_SUMS(0))                      \
+  JITNEY_WGMMA(type, 96, 48, "%48, %49", JITNEY_32_SUMS(0), JITNEY_16_SUMS(32))  \
+  JITNEY_WGMMA(type, 128, 64, "%64, %65", JITNEY_32_SUMS(0), JITNEY_32_SUMS(32)) \
+  JITNEY_WGMMA(type, 192, 96, "%96, %97", JITNEY_32_SUMS(0), JITNEY_32_SUMS(32), JITNEY_32_SUMS(64))
+
+template <int pending, int count>
+JITNEY_DEVICE Registers<f32, count> await_multiplies(Registers<f32, count> d) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+  // So that the compiler moves no use of an accumulator ahead of the wait.
+#pragma unroll
+  for (int i = 0; i < count; ++i) asm volatile("" : "+f"(d.lanes[i])::"memory");
+  return d;
+}
+
+#else
+
+// For the PTX that a bundle keeps for later GPUs, which have no `wgmma`. Each warp multiplies its 16 rows.
+#define JITNEY_MULTIPLY_TILES(type)                                                                      \
+  template <int count>                                                                                   \
+  JITNEY_DEVICE Registers<f32, count> multiply_tiles_##type(Registers<f32, count> d, const char* left,   \
+                                                            const char* right) {                         \
+    const int lane = threadIdx.x % 32;                                                                   \
+    const auto piece = [](const char* tile, int row, int k) {                                            \
+      return tile + row * 128 + (k ^ row % 8) * 16;                                                      \
+    };                                                                                                   \
+    for (int k = 0; k < 8; k += 2) {                                                                     \
+      u32 a[4], b[4];                                                                                    \
+      load_matrices(a[0], a[1], a[2], a[3],                                                              \
+                    piece(left, threadIdx.x / 32 % 4 * 16 + lane % 16, k + lane / 16));                  \
+      _Pragma("unroll") for (int i = 0; i < count; i += 4) {                                             \
+        if (i % 8 == 0)                                                                                  \
+          load_matrices(b[0], b[1], b[2], b[3],                                                          \
+                        piece(right, 2 * i + lane / 16 * 8 + lane % 8, k + lane / 8 % 2));               \
+        f32* c = d.lanes + i;                                                                            \
+        mma_##type(c[0], c[1], c[2], c[3], a[0], a[1], a[2], a[3], b[i / 2 % 4], b[i / 2 % 4 + 1], c[0], \
+                   c[1], c[2], c[3]);                                                                    \
+      }                                                                                                  \
+    }                                                                                                    \
+    return d;                                                                                            \
+  }
+
+template <int pending, int count>
+JITNEY_DEVICE Registers<f32, count> await_multiplies(Registers<f32, count> d) {
+  return d;
+}
+
+#endif
+JITNEY_MULTIPLY_TILES(f16)
+JITNEY_MULTIPLY_TILES(bf16)
+#endif

@@ -123,8 +123,8 @@ class Translator {
     line("#include \"{}\"\n", prelude_name);
     const std::string cluster =
         program_.cluster > 1 ? fmt::format(", __cluster_dims__({})", program_.cluster) : "";
-    line("JITNEY_KERNEL({}{}) {}({}) {{", program_.threads, cluster, program_.name,
-         fmt::join(parameters, ", "));
+    line("JITNEY_KERNEL({}, {}{}) {}({}) {{", program_.threads, program_.resident_blocks, cluster,
+         program_.name, fmt::join(parameters, ", "));
     emit_block(0, {});
     line("}}");
     return std::move(text_);
@@ -255,13 +255,26 @@ class Translator {
     }
   }
 
-  /// One result is returned, and more are written through the first parameters.
+  /// One result is returned, and more are written through the first parameters. A vector is passed whole.
   void intrinsic(const Instruction& instruction) {
-    Lanes arguments = lane_of(instruction.operands, 0);
+    Lanes arguments;
+    for (const int id : instruction.operands) {
+      const Type& type = type_at(id);
+      arguments.push_back(type.lanes == 1 ? values_[id][0]
+                                          : fmt::format("Registers<{}, {}>{{{{{}}}}}", type_name(type),
+                                                        type.lanes, fmt::join(values_[id], ", ")));
+    }
     const auto call = [&](int) {
       return fmt::format("{}({})", instruction.symbol, fmt::join(arguments, ", "));
     };
-    if (instruction.numbers.size() == 1) return define(instruction.numbers[0], call);
+    if (instruction.numbers.size() == 1) {
+      const int result = instruction.numbers[0];
+      if (type_at(result).lanes == 1) return define(result, call);
+      line("auto r{} = {};", result, call(0));
+      for (int lane = 0; lane < type_at(result).lanes; ++lane)
+        values_[result].push_back(fmt::format("r{}.lanes[{}]", result, lane));
+      return;
+    }
     for (const int result : instruction.numbers) define(result, {});
     const Lanes results = lane_of(instruction.numbers, 0);
     arguments.insert(arguments.begin(), results.begin(), results.end());
