@@ -94,11 +94,12 @@ constexpr GemmTile of_warpgroups(int32_t rows, int32_t columns, int32_t stages, 
 }
 
 constexpr TimedTile warpgroup_tiles[] = {
-    {of_warpgroups(128, 192, 4, 1, 8), 0, 3043, 459, 0, 1000, 3000},
-    {of_warpgroups(128, 128, 6, 1, 8), 0, 2715, 361, 0, 800, 2200},
-    {of_warpgroups(64, 128, 3, 3, 8), 34, 998, 135, 258, 400, 1300},
-    {of_warpgroups(64, 64, 6, 2, 8), 460, 775, 110, 110, 200, 800},
-    {of_warpgroups(64, 32, 8, 2, 8), 573, 614, 67, 163, 393, 123},
+    {of_warpgroups(128, 192, 4, 1, 1), 0, 3043, 459, 0, 0, 0},
+    {of_warpgroups(128, 128, 6, 1, 1), 0, 2715, 361, 0, 0, 0},
+    {of_warpgroups(64, 128, 3, 3, 1), 34, 998, 135, 258, 0, 0},
+    {of_warpgroups(64, 96, 3, 3, 1), 0, 856, 62, 312, 0, 0},
+    {of_warpgroups(64, 64, 6, 2, 8), 65, 1123, 72, 139, 0, 715},
+    {of_warpgroups(64, 32, 8, 2, 8), 273, 614, 67, 163, 393, 123},
 };
 
 Size estimate_nanoseconds(const GemmTile& tile, const GemmSizes& sizes, const Gpu& gpu) {
