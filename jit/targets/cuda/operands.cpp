@@ -1,5 +1,6 @@
 #include "jit/targets/cuda/operands.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "jit/ir/element_types.h"
@@ -67,9 +68,9 @@ void pad_channels(Ir& ir, const runtime::Settings& settings) {
     const Node& filters = ir[node.inputs[1]];
     if (!filters.is_static || !is_half(ir[node.inputs[0]].dtype())) return id;
     const int64_t channels = filters.shape()[1];
-    // The rows of patches, as a vision transformer takes them, are whole copies already.
-    const bool has_whole_rows = filters.shape().back() % whole == 0 && conv->strides.back() % whole == 0;
-    if (channels < fewest_channels || channels >= whole || has_whole_rows) return id;
+    // Without spatial padding, the GEMM would read around the channels' padding, and so still not in copies.
+    const bool is_padded = std::ranges::any_of(conv->pads_before, [](Size pad) { return pad > 0; });
+    if (channels < fewest_channels || channels >= whole || !is_padded) return id;
     const Sizes before = Sizes::filled(filters.shape().size(), 0);
     Sizes after = before;
     after[1] = whole - channels;

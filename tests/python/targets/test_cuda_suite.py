@@ -67,5 +67,6 @@ def test_suite_compiles_within_each_architecture(tmp_path, suites, precision):
                 )
                 assert ("wgmma.mma_async" in ptx) == by_warpgroups, cubin.name
                 assert "serialized" not in log, log
-                assert "cp.async.cg.shared.global" in ptx, cubin.name
+                copy = "cp.async.bulk.shared::cluster" if by_warpgroups else "cp.async.cg.shared.global"
+                assert copy in ptx, cubin.name
         assert families >= {(family, precision) for family in ("product", "convolution", "attention")}
