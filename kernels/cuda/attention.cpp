@@ -99,16 +99,18 @@ class AttentionWriter {
 
   void write() {
     partial_.prepare();
+    await_earlier_kernels(b_);
+    if (spec_.zero_margins) margins_ = load_margins();
     if (!spec_.spans) return attend();
     const Reg span = address_of(b_, *spec_.spans, batch_);
-    first_key_ = read_token_table(span);
-    end_key_ = read_token_table(b_.offset(span, 8));
+    first_key_ = b_.convert(b_.read({i64}, span), b_.target().index);
+    end_key_ = b_.convert(b_.read({i64}, b_.offset(span, 8)), b_.target().index);
     if (!spec_.skips_queries) return attend();
     const auto has_tokens = [&](Reg query, int count) {
       return (query < end_key_) & (query + count > first_key_);
     };
     if (!spec_.divides_keys) has_queries_ = has_tokens(first_query_ + warp_row_, warp_queries);
-    when_live(has_tokens(first_query_, block_queries(spec_)), [&] { attend(); });
+    b_.when(has_tokens(first_query_, block_queries(spec_)), [&] { attend(); });
   }
 
  private:
@@ -141,8 +143,6 @@ class AttentionWriter {
   }
 
   void attend() {
-    await_earlier_kernels(b_);
-    const Regs margins = spec_.zero_margins ? load_margins() : Regs();
     const int tile_keys = layouts_.key.rows;
     const SharedTile queries{layouts_.query, tiles_};
     fill(queries, spec_.query, spec_.fetches[0], {query_loop, first_query_, queries_},
@@ -150,7 +150,7 @@ class AttentionWriter {
     auto [first_tile, tiles] = partial_.share_of(ceil_div(keys_, tile_keys));
     Reg end_tile = first_tile + tiles;
     if (spec_.zero_margins) {
-      find_open_keys(margins);
+      find_open_keys(margins_);
       // A block keeps to its share, so that skipping changes no sum's order. It takes at least one tile,
       // which may be all shut.
       first_tile = at_most(at_least(first_tile, quotient(first_key_, tile_keys)), end_tile - 1);
@@ -385,6 +385,7 @@ class AttentionWriter {
   Reg first_query_;
   /// Whether any of the warp's queries is needed.
   Reg has_queries_;
+  Regs margins_;
   Reg first_key_ = b_.index(0);
   Reg end_key_ = keys_;
 };

@@ -1,6 +1,7 @@
 #include "kernels/cuda/gemm_block.h"
 
 #include "kernels/cuda/overlap.h"
+#include "kernels/cuda/search.h"
 #include "kernels/cuda/threads.h"
 
 namespace jitney::kernels::cuda {
@@ -65,18 +66,19 @@ void GemmBlock::compute(const std::function<void()>& body) {
   if (spec.prefetch)
     b.intrinsic("prefetch_share", {b.buffer(spec.prefetch->buffer), b.integer(spec.prefetch->bytes)});
   if (!spec.live_rows) return body();
-  rows = listed(b.index(0));
-  when_live(first_row < rows, body);
-}
-
-void GemmBlock::await_operands() const {
-  // The rows' numbers are the only part of the left operand's addresses that has to be loaded.
-  if (spec.live_rows) {
+  await_earlier_kernels(b);
+  rows = position_at(b, *spec.live_rows, b.index(0));
+  b.when(first_row < rows, [&] {
+    // Loaded here, the numbers of this thread's rows are not loaded again in each step.
     const int per_row = static_cast<int>(spec.tile.depth * size_of(spec.left.dtype) / copy_bytes);
     for (int row = 0; spec.left_fetch == Fetch::copies && row < spec.tile.rows; row += threads / per_row)
       row_counters(at_most(first_row + (row + quotient(thread_index(b), per_row)), rows - 1));
-  }
-  await_earlier_kernels(b);
+    body();
+  });
+}
+
+void GemmBlock::await_operands() const {
+  if (!spec.live_rows) await_earlier_kernels(b);
 }
 
 void GemmBlock::fetch_left(const SharedTile& tile, Reg step) const {
@@ -97,13 +99,9 @@ Point GemmBlock::point_at(Reg row, Reg column) const {
   return {counters, static_cast<int>(column_loop), spec.lanes};
 }
 
-Reg GemmBlock::listed(Reg position) const {
-  return read_token_table(b.offset(b.buffer(*spec.live_rows), position * 8));
-}
-
 Regs GemmBlock::row_counters(Reg row) const {
   Regs counters = batch;
-  for (Reg counter : unravel(spec.live_rows ? listed(row + 1) : row, row_extents_))
+  for (Reg counter : unravel(spec.live_rows ? position_at(b, *spec.live_rows, row + 1) : row, row_extents_))
     counters.push_back(counter);
   return counters;
 }

@@ -50,7 +50,6 @@ class GemmBlock {
   Reg warp_slice;
 
  private:
-  Reg listed(Reg position) const;
   Regs row_counters(Reg row) const;
   Source left_source(Reg row, Reg k) const;
 

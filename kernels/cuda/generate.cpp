@@ -42,8 +42,7 @@ std::string name(const SortSpec& spec) {
   return spec.capacity == 0 ? "sort_merge" : fmt::format("sort_{}", spec.capacity);
 }
 std::string name(const LiveTokensSpec& spec) {
-  constexpr const char* names[] = {"live_spans", "live_lists", "live_tokens"};
-  return names[static_cast<size_t>(spec.part)];
+  return spec.part == LiveTokensSpec::Part::spans ? "live_spans" : "live_tokens";
 }
 
 BlockSize block_of(const Spec& spec) {

@@ -42,7 +42,6 @@ class TokenWriter {
 
   void write() {
     await_earlier_kernels(b_);
-    if (spec_.part == Part::wait) return;
     if (spec_.part == Part::spans) return b_.when(warp_ < sequences_, [&] { find_span(warp_); });
     b_.when(warp_ < sequences_, [&] { list_sequence(warp_); });
     b_.when((warp_ >= sequences_) & (warp_ - sequences_ < length_),
@@ -168,7 +167,6 @@ void write_kernel(Builder& b, const LiveTokensSpec& spec, Constants) { TokenWrit
 BlockSize block_of(const LiveTokensSpec&) { return {warps * warp_size}; }
 
 Size count_blocks(const LiveTokensSpec& spec, AtPlanning get) {
-  if (spec.part == Part::wait) return 1;
   return ceil_div(get(spec.sequences) + (spec.part == Part::lists ? get(spec.length) : Size(0)), warps);
 }
 

@@ -56,19 +56,18 @@ class LoopsWriter {
   }
 
   void write(Constants constants) {
-    if (!spec_.live) return compute(constants);
+    load_ahead(&constants);
+    await_earlier_kernels(b_);
+    if (!spec_.live) return compute();
     // Only a row that has its block to itself meets at barriers, so no thread misses one.
-    when_live(not_equal(read_token_table(address_of(b_, *spec_.live, row_.counters)), 0),
-              [&] { compute(constants); });
+    b_.when(not_equal(load_at(b_, *spec_.live, row_), 0), [&] { compute(); });
   }
 
  private:
   /// `inside` tells whether the point is in the row; there is none if it always is.
   using Visit = std::function<Regs(const Point&, Reg inside, const Regs& carried)>;
 
-  void compute(Constants constants) {
-    load_ahead(&constants);
-    await_earlier_kernels(b_);
+  void compute() {
     load_ahead(nullptr);
     for (int pass = 0; pass < passes_.reducing_passes; ++pass) {
       compute_row_terms(pass);

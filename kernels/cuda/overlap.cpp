@@ -4,17 +4,6 @@
 
 namespace jitney::kernels::cuda {
 
-Reg read_token_table(Reg address) {
-  Builder& b = *address.builder;
-  return b.convert(b.call("load_settled", {i64}, {address}), b.target().index);
-}
-
-void when_live(Reg is_live, const std::function<void()>& body) {
-  Builder& b = *is_live.builder;
-  b.when(is_live, body);
-  b.when(is_live ^ 1, [&] { await_earlier_kernels(b); });
-}
-
 Regs start_loads(Builder& b, const Expression& expression, const Point& point, Regs known,
                  const Constants* early) {
   TermWriter writer(b, expression, point, std::move(known));

@@ -7,15 +7,8 @@
 // small batch that hides its launch, its index arithmetic and the latency of its weights.
 namespace jitney::kernels::cuda {
 
-/// Every thread must reach this once, outside all loops. Until then it may only read constants and live
-/// tokens.
+/// Every thread must reach this once, outside all loops and branches. Until then it may only read constants.
 inline void await_earlier_kernels(Builder& b) { b.intrinsic("await_earlier_kernels"); }
-
-/// An entry of the table of live tokens, as an index. No kernel that reads it follows one that writes it.
-Reg read_token_table(Reg address);
-
-/// Runs `body`, which has to await the earlier kernels, if `is_live`. Otherwise it only awaits them.
-void when_live(Reg is_live, const std::function<void()>& body);
 
 /// Starts the loads of an expression at `point` whose addresses depend on no other term, and returns `known`
 /// with them added. With `early`, it starts only the loads of those constants.

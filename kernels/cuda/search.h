@@ -4,7 +4,7 @@
 
 #include "kernels/ir/builder.h"
 
-// Indexing and binary search, for the GPU's sort and scatter kernels.
+// Indexing and binary search, for the GPU's kernels that read lists of positions.
 
 namespace jitney::kernels::cuda {
 
@@ -13,7 +13,7 @@ inline Reg element_of(Builder& b, int buffer, DType dtype, Reg index) {
   return b.offset(b.buffer(buffer), index * size_of(dtype));
 }
 
-/// A position that a sort has written, as an index.
+/// A position that another kernel has written, as an index.
 inline Reg position_at(Builder& b, int buffer, Reg index) {
   return b.convert(b.read({i64}, element_of(b, buffer, i64, index)), b.target().index);
 }

@@ -238,9 +238,8 @@ struct SortSpec {
 
 /// One of the kernels that write the table of runtime/host/live_tokens.h.
 struct LiveTokensSpec {
-  /// The lists and flags are made from the spans. The last kernel only waits for them, so that later ones may
-  /// read the table before their own wait.
-  enum class Part : uint8_t { spans, lists, wait };
+  /// The lists and the flags are made from the spans.
+  enum class Part : uint8_t { spans, lists };
 
   /// One attention's numbers of shut keys at the start and at the end. The steps count such pairs.
   struct Margins {

@@ -67,27 +67,12 @@ struct RemoteWrite {
   int size;
 };
 
-/// The addresses from the lowest to the highest that a kernel has stored to.
-struct Written {
-  uint64_t first = UINT64_MAX;
-  uint64_t last = 0;
-
-  void add(const char* address) {
-    first = std::min(first, reinterpret_cast<uint64_t>(address));
-    last = std::max(last, reinterpret_cast<uint64_t>(address));
-  }
-  bool holds(const char* address) const {
-    return first <= reinterpret_cast<uint64_t>(address) && reinterpret_cast<uint64_t>(address) <= last;
-  }
-};
-
 class Machine {
  public:
   std::string run(KernelEntry entry, const Launch& launch) {
     entry_ = entry;
     launch_ = &launch;
     fault_.clear();
-    written_before_ = std::exchange(written_, {});
     // Neither order is promised, so launches take turns with them.
     const bool backwards = ++launches_ % 2 == 0;
     const int clusters = launch.blocks / launch.cluster;
@@ -117,7 +102,6 @@ class Machine {
     } else {
       if (block_->threads[thread].is_early) stop("a write before the wait for earlier kernels");
       note_kernel_write(reinterpret_cast<uint64_t>(address));
-      written_.add(address);
     }
     std::memcpy(bytes, value, size);
   }
@@ -141,16 +125,6 @@ class Machine {
   }
 
   void await_kernels() { block_->threads[thread].is_early = false; }
-
-  int64_t load_settled(const char* address) {
-    int64_t value = 0;
-    const std::byte* bytes = locate("load", address, sizeof value);
-    if (bytes == nullptr) suspend();
-    if (block_->threads[thread].is_early && written_before_.holds(address))
-      stop("a read of what the previous kernel writes, before the wait for it");
-    std::memcpy(&value, bytes, sizeof value);
-    return value;
-  }
 
   void prefetch(const char* start, int64_t bytes) {
     const auto address = reinterpret_cast<uint64_t>(start);
@@ -420,8 +394,6 @@ class Machine {
   /// The one whose turn it is.
   Block* block_ = blocks_.data();
   std::vector<RemoteWrite> remote_writes_;
-  Written written_;
-  Written written_before_;
   bool has_cluster_met_ = false;
   KernelEntry entry_ = nullptr;
   const Launch* launch_ = nullptr;
@@ -462,7 +434,6 @@ void stand_in_copy_async(const char* to, const char* from, bool valid) {
   machine.copy_async(to, from, valid);
 }
 void stand_in_await_kernels() { machine.await_kernels(); }
-long long stand_in_load_settled(const char* address) { return machine.load_settled(address); }
 void stand_in_prefetch(const char* start, long long bytes) { machine.prefetch(start, bytes); }
 void stand_in_commit_copies() { machine.commit_copies(); }
 void stand_in_await_copies(int pending) { machine.await_copies(pending); }

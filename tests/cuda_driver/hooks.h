@@ -46,7 +46,6 @@ void stand_in_store(const char* address, const void* value, int size);
 void stand_in_meet(StandInMeeting meeting, int line, StandInLane* lane);
 void stand_in_copy_async(const char* to, const char* from, bool valid);
 void stand_in_await_kernels();
-long long stand_in_load_settled(const char* address);
 void stand_in_prefetch(const char* start, long long bytes);
 void stand_in_commit_copies();
 void stand_in_await_copies(int pending);

@@ -81,7 +81,6 @@ inline char* shared_memory() { return stand_in_shared_memory(); }
 inline void cluster_barrier(AT_LINE) { stand_in_meet(stand_in_cluster_barrier, line, nullptr); }
 
 inline void await_earlier_kernels() { stand_in_await_kernels(); }
-inline i64 load_settled(const char* address) { return stand_in_load_settled(address); }
 inline void prefetch_share(const char* start, i64 bytes) { stand_in_prefetch(start, bytes); }
 
 inline u32 shuffle_from(u32 value, i32 source, AT_LINE) {

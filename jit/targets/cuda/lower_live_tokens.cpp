@@ -15,7 +15,7 @@ void lower_live_tokens(Planner& planner, const FusedKernel& kernel) {
   const Buffer table = planner.result_of(kernel, {0});
 
   using Part = kernels::cuda::LiveTokensSpec::Part;
-  for (const Part part : {Part::spans, Part::lists, Part::wait}) {
+  for (const Part part : {Part::spans, Part::lists}) {
     StepDraft draft = planner.new_step(runtime::StepKind::row);
     DeviceStep step(draft);
     kernels::cuda::LiveTokensSpec spec{

@@ -69,7 +69,7 @@ void pad_channels(Ir& ir, const runtime::Settings& settings) {
     if (!filters.is_static || !is_half(ir[node.inputs[0]].dtype())) return id;
     const int64_t channels = filters.shape()[1];
     // Without spatial padding, the GEMM would read around the channels' padding, and so still not in copies.
-    const bool is_padded = std::ranges::any_of(conv->pads_before, [](Size pad) { return pad > 0; });
+    const bool is_padded = std::ranges::any_of(conv->pads_before, [](int64_t pad) { return pad > 0; });
     if (channels < fewest_channels || channels >= whole || !is_padded) return id;
     const Sizes before = Sizes::filled(filters.shape().size(), 0);
     Sizes after = before;

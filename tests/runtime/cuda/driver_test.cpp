@@ -188,14 +188,6 @@ TEST(CudaStandIn, KernelThatStartsEarlyOnlyReadsConstants) {
   }
 }
 
-TEST(CudaStandIn, AnEarlyLoadIsOfNothingThatThePreviousKernelWrote) {
-  REQUIRE_STAND_IN();
-  Bench bench("const i64 x = load_settled(in); await_earlier_kernels(); at(i64, out, t) = x;", true);
-  EXPECT_EQ(bench.launch(1, 64, 0, bench.in.get()), Status::success);
-  EXPECT_NE(bench.launch(1, 64, 0, bench.out.get()), Status::success);
-  EXPECT_THAT(STAND_IN(take_fault)(), HasSubstr("what the previous kernel writes"));
-}
-
 TEST(CudaStandIn, RefusesBadLaunchesAndPointers) {
   REQUIRE_STAND_IN();
   Bench bench("at(i32, out, t) = at(i32, in, 0) & at(i32, shared, 0);");

@@ -52,14 +52,6 @@ JITNEY_DEVICE void await_earlier_kernels() {
 #endif
 }
 
-/// Before that wait, a kernel may read what was written before the previous kernel, which has waited for it. The
-/// load goes to the L2 cache, since nothing says that L1 has been emptied yet.
-JITNEY_DEVICE i64 load_settled(const char* address) {
-  i64 value;
-  asm("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(__cvta_generic_to_global(address)));
-  return value;
-}
-
 /// Asks the L2 cache for this block's share of some bytes, which start at a multiple of 16.
 JITNEY_DEVICE void prefetch_share(const char* start, i64 bytes) {
 #if __CUDA_ARCH__ >= 900
