@@ -39,6 +39,17 @@ std::string conv(const Site& site) {
   return fmt::format("tf.nn.convolution({}, {{1}}, {{strides}}, \"VALID\"{}){}", x, dilations, bias);
 }
 
+/// TensorFlow may fuse such a row into the matmul as its bias, and then refuse it for having two axes.
+std::string add_row_to_matmul(const Site& site) {
+  for (const size_t side : {0, 1}) {
+    const Shape& row = site.operand(1 - side).shape();
+    if (site.operand(side).op == "matmul" && site.operand(side).shape().size() == 2 && row.size() == 2 &&
+        row[0] == 1)
+      return fmt::format("{{{}}} + tf.reshape({{{}}}, [-1])", side, 1 - side);
+  }
+  return {};
+}
+
 std::string max_pool(const Site& site) {
   const Shape& padding = site.parameters.before;
   const std::string x = is_zero(padding) ? "{0}"
@@ -67,6 +78,7 @@ constexpr Row rows[] = {
     {"cast", plain_types, "tf.cast({0}, {dtype})"},
     {"bitcast", plain_types, "tf.bitcast({0}, {dtype})"},
     {"select", plain_types, "tf.where({0}, {1}, {2})"},
+    {"add", floats, {}, add_row_to_matmul},
     {"add", numbers, "{0:n} + {1:n}"},
     {"sub", numbers, "{0:n} - {1:n}"},
     {"mul", numbers, "{0:n} * {1:n}"},
