@@ -39,8 +39,7 @@ class CudaMachine final : public TargetMachine {
   std::span<const TargetPass> passes() const override {
     static constexpr TargetPass passes[] = {
         {"scale_products", scale_products, TargetPass::Stage::before_narrowing},
-        {"merge_products", merge_products, TargetPass::Stage::before_narrowing},
-        {"pad_channels", pad_channels, TargetPass::Stage::after_narrowing}};
+        {"merge_products", merge_products, TargetPass::Stage::before_narrowing}};
     return passes;
   }
 

@@ -1,14 +1,10 @@
 #include "jit/targets/cuda/operands.h"
 
-#include <algorithm>
 #include <cmath>
 
-#include "jit/ir/element_types.h"
 #include "jit/ir/evaluator.h"
 #include "jit/passes/operands.h"
 #include "jit/passes/passes.h"
-#include "jit/targets/passes/passes.h"
-#include "kernels/cuda/spec.h"
 
 namespace jitney::jit::cuda {
 namespace {
@@ -51,31 +47,6 @@ void scale_products(Ir& ir, const runtime::Settings&) {
     const double scale = left_scale * take_scale(ir, operands[1]);
     const NodeId matmul = ir.intern(node.primitive, node.type, std::move(operands));
     return scale == 1 ? matmul : ir.map(ScalarOp::mul, {matmul, ir.full(node.shape(), f32, scale)});
-  });
-}
-
-void pad_channels(Ir& ir, const runtime::Settings& settings) {
-  constexpr int64_t whole = kernels::cuda::copy_bytes / sizeof(Float16);
-  // With fewer, the zeros would cost more than the copies save.
-  constexpr int64_t fewest_channels = 3;
-  // Otherwise the filters would be padded again by every call.
-  if (!is_enabled(settings, "fold_constants")) return;
-  rewrite(ir, [&](NodeId id, NodeId) {
-    const Node& node = ir[id];
-    const auto* conv = node.as<prim::Conv>();
-    if (conv == nullptr || conv->groups != 1 || !node.on_device() || !is_left_to("cuda", node, settings))
-      return id;
-    const Node& filters = ir[node.inputs[1]];
-    if (!filters.is_static || !is_half(ir[node.inputs[0]].dtype())) return id;
-    const int64_t channels = filters.shape()[1];
-    // Without spatial padding, the GEMM would read around the channels' padding, and so still not in copies.
-    const bool is_padded = std::ranges::any_of(conv->pads_before, [](int64_t pad) { return pad > 0; });
-    if (channels < fewest_channels || channels >= whole || !is_padded) return id;
-    const Sizes before = Sizes::filled(filters.shape().size(), 0);
-    Sizes after = before;
-    after[1] = whole - channels;
-    return ir.intern(node.primitive, node.type,
-                     {ir.pad(node.inputs[0], before, after), ir.pad(node.inputs[1], before, after)});
   });
 }
 

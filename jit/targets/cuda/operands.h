@@ -9,9 +9,6 @@ namespace jitney::jit::cuda {
 void scale_products(Ir& ir, const runtime::Settings& settings);
 /// Matmuls of one operand with several weights, such as the Q, K and V projections, become slices of one.
 void merge_products(Ir& ir, const runtime::Settings& settings);
-/// A padded 16-bit convolution of an image's few channels becomes one of eight, of which the others are
-/// zeros. A pixel is then one asynchronous copy.
-void pad_channels(Ir& ir, const runtime::Settings& settings);
 
 HalfOperands half_operands(const Ir& ir, const Node& node);
 

@@ -316,8 +316,8 @@ TEST(CudaModels, ConvolutionsReadAroundTheirPadding) {
         expect_right(small_cnn, {noise({2, 3, 29, 33})}, tolerance, {.precision = precision});
     EXPECT_EQ(result.stats.depthwise_steps, 1);
     EXPECT_THAT(result.plan, HasSubstr("convolution"));
-    // In f16, one map rounds the input and one pads its channels.
-    EXPECT_EQ(result.stats.map_steps, precision == std::string("f16") ? 2 : 0) << result.plan;
+    // In f16, one map rounds the input.
+    EXPECT_EQ(result.stats.map_steps, precision == std::string("f16") ? 1 : 0) << result.plan;
   }
 }
 

@@ -96,28 +96,5 @@ return %7)",
                   .options = {.targets = {"cuda"}}});
 }
 
-TEST(CudaPasses, PadChannelsGivesAnImageEight) {
-  const Tensor filters = noise({4, 3, 2, 2}, 2, f16);
-  expect_rewrite({.pass = "pad_channels",
-                  .make = traced([=](Value x) { return conv(x, filters, {}, {.padding = {1}}); }),
-                  .inputs = {noise({1, 3, 5, 5}, 1, f16)},
-                  .before = R"(
-%0: f16[1,3,5,5] = input 0
-%1: f16[4,3,2,2] = constant
-%2: f32[1,4,6,6] = conv %0 %1 strides=[1,1] dilations=[1,1] pads=[1,1][1,1] groups=1
-%3: f16[1,4,6,6] = cast %2
-return %3)",
-                  .after = R"(
-%0: f16[1,3,5,5] = input 0
-%1: f16[1,8,5,5] = pad %0 before=[0,0,0,0] fill=0
-%2: f16[4,3,2,2] = constant
-%3: f16[4,8,2,2] = pad %2 before=[0,0,0,0] fill=0
-%4: f32[1,4,6,6] = conv %1 %3 strides=[1,1] dilations=[1,1] pads=[1,1][1,1] groups=1
-%5: f16[1,4,6,6] = cast %4
-return %5)",
-                  .options = {.targets = {"cuda"}},
-                  .tolerance = f16_tolerance});
-}
-
 }  // namespace
 }  // namespace jitney::test
