@@ -90,12 +90,14 @@ Kernel parse(const void* image, std::string source) {
   constexpr std::string_view macro = "JITNEY_KERNEL(";
   const size_t start = source.find(macro);
   if (start == std::string::npos) throw std::runtime_error("the source holds no JITNEY_KERNEL");
-  std::istringstream text(source.substr(start + macro.size()));
+  // Between the launch bound and the name, stored bundles have other arguments than today's kernels.
+  const size_t name = source.find(") ", start) + 2;
+  kernel.launch_bound = std::stoi(source.substr(start + macro.size()));
+  constexpr std::string_view cluster = "__cluster_dims__(";
+  if (const size_t found = source.find(cluster, start); found < name)
+    kernel.cluster = std::stoi(source.substr(found + cluster.size()));
+  std::istringstream text(source.substr(name));
   std::string parameters;
-  int resident_blocks = 0;
-  if (((text >> kernel.launch_bound).ignore() >> resident_blocks).get() == ',')
-    (text.ignore(INT32_MAX, '(') >> kernel.cluster).ignore(2);
-  text >> std::ws;
   std::getline(std::getline(text, kernel.name, '('), parameters, ')');
   text = std::istringstream(parameters);
   for (std::string parameter; std::getline(text, parameter, ',');)
