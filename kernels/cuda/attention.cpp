@@ -100,17 +100,17 @@ class AttentionWriter {
   void write() {
     partial_.prepare();
     await_earlier_kernels(b_);
-    if (spec_.zero_margins) margins_ = load_margins();
-    if (!spec_.spans) return attend();
+    const Regs margins = spec_.zero_margins ? load_margins() : Regs();
+    if (!spec_.spans) return attend(margins);
     const Reg span = address_of(b_, *spec_.spans, batch_);
     first_key_ = b_.convert(b_.read({i64}, span), b_.target().index);
     end_key_ = b_.convert(b_.read({i64}, b_.offset(span, 8)), b_.target().index);
-    if (!spec_.skips_queries) return attend();
+    if (!spec_.skips_queries) return attend(margins);
     const auto has_tokens = [&](Reg query, int count) {
       return (query < end_key_) & (query + count > first_key_);
     };
     if (!spec_.divides_keys) has_queries_ = has_tokens(first_query_ + warp_row_, warp_queries);
-    b_.when(has_tokens(first_query_, block_queries(spec_)), [&] { attend(); });
+    b_.when(has_tokens(first_query_, block_queries(spec_)), [&] { attend(margins); });
   }
 
  private:
@@ -142,7 +142,7 @@ class AttentionWriter {
     return spec_.zero_margins ? (key >= first_key_) & (key < end_key_) : key < keys_;
   }
 
-  void attend() {
+  void attend(const Regs& margins) {
     const int tile_keys = layouts_.key.rows;
     const SharedTile queries{layouts_.query, tiles_};
     fill(queries, spec_.query, spec_.fetches[0], {query_loop, first_query_, queries_},
@@ -150,7 +150,7 @@ class AttentionWriter {
     auto [first_tile, tiles] = partial_.share_of(ceil_div(keys_, tile_keys));
     Reg end_tile = first_tile + tiles;
     if (spec_.zero_margins) {
-      find_open_keys(margins_);
+      find_open_keys(margins);
       // A block keeps to its share, so that skipping changes no sum's order. It takes at least one tile,
       // which may be all shut.
       first_tile = at_most(at_least(first_tile, quotient(first_key_, tile_keys)), end_tile - 1);
@@ -162,14 +162,14 @@ class AttentionWriter {
     const Running start{{lowest, lowest}, {zero, zero}, combining_.zeros()};
     const Regs end = b_.loop(first_tile, end_tile, 1, start.list(), [&](Reg tile, const Regs& carried) {
       const Reg first_key = tile * tile_keys + warp_key_;
-      const std::vector<Regs> loaded = load_ahead(first_key);
+      load_ahead(first_key);
       await_tiles(b_, 0);
       b_.when(tile + 1 < end_tile, [&] { fetch(tile + 1); });
       const auto take_keys = [&] {
         const auto [keys, values] = stage(tile);
         Regs scores = scoring_.multiply(scoring_.zeros(), queries.from(warp_row_, 0), keys.from(warp_key_, 0),
                                         true, queries.columns);
-        adjust(scores, first_key, loaded);
+        adjust(scores, first_key);
         Running running = Running::from(carried);
         for (const int half : {0, 1}) weigh(scores, half, running);
         running.sums = combine(running.sums, scores, values.from(warp_key_, 0));
@@ -232,21 +232,17 @@ class AttentionWriter {
     });
   }
 
-  /// Starts the loads of a mask before the wait for its keys. Those of a bias too would overflow the
-  /// registers.
-  std::vector<Regs> load_ahead(Reg first_key) {
-    std::vector<Regs> loaded(scoring_.zeros().size());
-    if (count_loads(spec_.scores) > 1) return loaded;
-    for_scores(first_key, [&](int index, const Point& point, Reg) {
-      loaded[index] = start_loads(b_, spec_.scores, point, {});
-    });
-    return loaded;
+  /// Starts the loads of a mask before the wait for its keys, and the builder shares them with `adjust`.
+  /// Those of a bias too would overflow the registers.
+  void load_ahead(Reg first_key) {
+    if (count_loads(spec_.scores) > 1) return;
+    for_scores(first_key, [&](int, const Point& point, Reg) { start_loads(b_, spec_.scores, point, {}); });
   }
 
   /// Applies the scale, the mask and whatever else comes before the softmax.
-  void adjust(Regs& scores, Reg first_key, const std::vector<Regs>& loaded) {
+  void adjust(Regs& scores, Reg first_key) {
     for_scores(first_key, [&](int index, const Point& point, Reg key) {
-      TermWriter writer(b_, spec_.scores, point, with_anchor(spec_.scores, scores[index], loaded[index]));
+      TermWriter writer(b_, spec_.scores, point, with_anchor(spec_.scores, scores[index]));
       scores[index] =
           select(is_open(key), writer.value(static_cast<int>(spec_.scores.terms.size()) - 1), -infinity);
     });
@@ -385,7 +381,6 @@ class AttentionWriter {
   Reg first_query_;
   /// Whether any of the warp's queries is needed.
   Reg has_queries_;
-  Regs margins_;
   Reg first_key_ = b_.index(0);
   Reg end_key_ = keys_;
 };

@@ -23,6 +23,8 @@ constexpr size_t stack_bytes = (size_t{1} << 20) + 4096 + 320;
 constexpr int exited = -1;
 constexpr int copy_bytes = 16;
 constexpr int warpgroup_warps = 4;
+/// What shared memory holds until a copy lands.
+constexpr std::array<int64_t, 2> on_its_way = {-1, -1};
 
 struct AsyncCopy {
   size_t offset;
@@ -117,9 +119,8 @@ class Machine {
   void copy_async(const char* to, const char* from, bool valid) {
     if (!in_shared(to) || (valid && in_shared(from)))
       stop("an asynchronous copy must go from global to shared memory");
-    AsyncCopy copy{reinterpret_cast<uint64_t>(to) - shared_base, {}, block_->threads[thread].groups};
+    AsyncCopy copy{offset_of(to), {}, block_->threads[thread].groups};
     if (valid) load(copy.contents.data(), from, copy_bytes);
-    constexpr std::array<int64_t, 2> on_its_way = {-1, -1};
     store(to, on_its_way.data(), copy_bytes, true);
     block_->threads[thread].copies.push_back(copy);
   }
@@ -159,7 +160,6 @@ class Machine {
     if (bytes <= 0 || bytes % copy_bytes != 0 || !in_shared(to) || in_shared(from))
       stop("a bulk copy must take a multiple of 16 bytes from global to shared memory");
     std::vector<std::byte> contents(bytes);
-    constexpr std::array<int64_t, 2> on_its_way = {-1, -1};
     for (int done = 0; done < bytes; done += copy_bytes) {
       load(&contents[done], from + done, copy_bytes);
       store(to + done, on_its_way.data(), copy_bytes, true);
@@ -253,7 +253,7 @@ class Machine {
 
   bool may_read(const char* address, int size) {
     if (!in_shared(address)) return true;
-    const uint64_t offset = reinterpret_cast<uint64_t>(address) - shared_base;
+    const size_t offset = offset_of(address);
     const char* hazard = block_->races.read(thread, offset, size);
     if (hazard != nullptr) report("a read of shared memory at offset {} {}", offset, hazard);
     return hazard == nullptr;
