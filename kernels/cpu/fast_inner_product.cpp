@@ -9,7 +9,6 @@
 namespace jitney::kernels {
 namespace {
 
-constexpr int64_t row_summary_bytes = 8;
 // Within this range of a row's sum of squares, nothing overflows or underflows. NaN is outside.
 constexpr double least_energy = 0x1p-60;
 constexpr double most_energy = 0x1p60;
@@ -61,12 +60,46 @@ Reg nearest_power_of_two(Builder& b, Reg x) {
 
 }  // namespace
 
+RowScaler::RowScaler(Builder& b, const FastInnerProduct& spec, Reg depth, Reg scratch, Reg rows)
+    : b_(b),
+      spec_(spec),
+      depth_(depth),
+      elements_(spec.scaled_rows ? b.buffer(spec.scaled_rows->elements) : scratch),
+      summaries_(spec.scaled_rows ? b.buffer(spec.scaled_rows->summaries) : elements(rows)) {}
+
+void RowScaler::scale(Reg slot, Reg row) const {
+  const Type vector{f32, b_.target().lanes()};
+  const Reg weights = b_.buffer(spec_.weight_summary);
+  const Reg wanted_energy = b_.read({f32}, b_.offset(weights, 4 * WeightSummaryLayout<Reg>::energy));
+  b_.store(summary(slot), b_.number({f32}, 0));
+  b_.when(wanted_energy > 0.0, [&] {
+    const RowSums sums = sums_of(b_, row, depth_, weights);
+    b_.when(qualifies(sums, depth_), [&] {
+      const Reg scale = nearest_power_of_two(b_, apply_op(ScalarOp::sqrt, {wanted_energy / sums.energy}));
+      b_.store(summary(slot), 1.0 / scale);
+      b_.store(b_.offset(summary(slot), 4), sums.correction * scale * scale);
+      for_vectors(b_, b_.index(0), depth_, vector.lanes, {}, [&](Reg k, Reg mask, const Regs&) {
+        b_.store(b_.offset(elements(slot), k * 4), b_.load(vector, b_.offset(row, k * 4), mask) * scale);
+        return Regs{};
+      });
+    });
+  });
+}
+
+Reg RowScaler::elements(Reg slot) const { return b_.offset(elements_, slot * b_.integer(spec_.row_bytes)); }
+
+Reg RowScaler::inverse_scale(Reg slot) const { return summary_field(slot, 0); }
+
+Reg RowScaler::correction(Reg slot) const { return summary_field(slot, 1); }
+
+Reg RowScaler::summary_field(Reg slot, int field) const {
+  const Reg address = b_.offset(summary(slot), 4 * field);
+  return spec_.scaled_rows ? b_.read({f32}, address) : b_.load({f32}, address);
+}
+
 void write_kernel(Builder& b, const ScaleRowsSpec& spec) {
-  const Type vector{f32, b.target().lanes()};
-  const Reg depth = b.integer(spec.depth);
+  const RowScaler scaler(b, spec.fast, b.integer(spec.depth));
   const Regs extents = integers_of(b, spec.row_extents);
-  const Reg summary = b.buffer(spec.fast.weight_summary);
-  const Reg wanted_energy = b.read({f32}, b.offset(summary, 4 * WeightSummaryLayout<Reg>::energy));
   Reg rows = b.index(1);
   for (const Reg extent : extents) rows = rows * extent;
   if (spec.live_rows) rows = b.read({}, b.buffer(*spec.live_rows));
@@ -75,56 +108,33 @@ void write_kernel(Builder& b, const ScaleRowsSpec& spec) {
   b.loop_if_any(start_of(b.first_task()), start_of(b.end_task()), 1, {}, [&](Reg position, const Regs&) {
     const Reg number =
         spec.live_rows ? b.load({}, b.offset(b.buffer(*spec.live_rows), position * 8 + 8)) : position;
-    const Reg row_summary = b.offset(b.buffer(spec.fast.row_summaries), number * row_summary_bytes);
-    b.store(row_summary, b.number({f32}, 0));
-    b.when(wanted_energy > 0.0, [&] {
-      const Reg row = address_of(b, spec.left, unravel(number, extents));
-      const RowSums sums = sums_of(b, row, depth, summary);
-      b.when(qualifies(sums, depth), [&] {
-        const Reg scale = nearest_power_of_two(b, apply_op(ScalarOp::sqrt, {wanted_energy / sums.energy}));
-        b.store(row_summary, 1.0 / scale);
-        b.store(b.offset(row_summary, 4), sums.correction * scale * scale);
-        const Reg copy = b.offset(b.buffer(spec.fast.scaled_rows), number * b.integer(spec.fast.row_bytes));
-        for_vectors(b, b.index(0), depth, vector.lanes, {}, [&](Reg k, Reg mask, const Regs&) {
-          b.store(b.offset(copy, k * 4), b.load(vector, b.offset(row, k * 4), mask) * scale);
-          return Regs{};
-        });
-      });
-    });
+    scaler.scale(number, address_of(b, spec.left, unravel(number, extents)));
     return Regs{};
   });
 }
 
-void FastOperands::sort_rows(Reg count, const std::function<Reg(Reg row)>& number_of) {
+void FastOperands::sort_rows(Reg count, const std::function<Reg(Reg row)>& slot_of) {
   qualified_ = b_.loop(0, count, 1, {b_.index(0)}, [&](Reg row, const Regs& qualified) {
-    const Reg number = number_of(row);
-    const Reg is_fast = row_summary(number, 0) > 0.0;
+    const Reg slot = slot_of(row);
+    const Reg is_fast = rows_.inverse_scale(slot) > 0.0;
     const Reg position = select(is_fast, qualified[0], count - 1 - (row - qualified[0]));
-    b_.store(b_.offset(order_, position * 8), number);
+    b_.store(b_.offset(order_, position * 8), slot);
     return Regs{select(is_fast, qualified[0] + 1, qualified[0])};
   })[0];
 }
 
-Reg FastOperands::row_number(Reg position) const { return b_.load({}, b_.offset(order_, position * 8)); }
+Reg FastOperands::slot_at(Reg position) const { return b_.load({}, b_.offset(order_, position * 8)); }
 
 Reg FastOperands::fast_rows(Reg first_column) const {
   const Reg correction = column_corrections(first_column, 1);
   return select(equal(correction, correction), qualified_, 0);
 }
 
-Reg FastOperands::scaled_row(Reg number) const {
-  return b_.offset(b_.buffer(spec_.scaled_rows), number * b_.integer(spec_.row_bytes));
-}
-
-Reg FastOperands::corrected(Reg sums, Reg is_fast, Reg number, Reg column) const {
+Reg FastOperands::corrected(Reg sums, Reg is_fast, Reg slot, Reg column) const {
   // The choices are made once for a tile or a row, and leave a plain sum as it is.
   const Reg of_columns = select(is_fast, column_corrections(column, sums.type().lanes), 0);
-  return (sums - (of_columns + select(is_fast, row_summary(number, 1), 0))) *
-         select(is_fast, row_summary(number, 0), 1);
-}
-
-Reg FastOperands::row_summary(Reg number, int field) const {
-  return b_.read({f32}, b_.offset(b_.buffer(spec_.row_summaries), number * row_summary_bytes + 4 * field));
+  return (sums - (of_columns + select(is_fast, rows_.correction(slot), 0))) *
+         select(is_fast, rows_.inverse_scale(slot), 1);
 }
 
 Reg FastOperands::column_corrections(Reg column, int lanes) const {

@@ -45,21 +45,27 @@ struct WeightSummaryLayout {
   Integer corrections;
 };
 
-/// The buffers of a fast inner product, which ScaleRowsSpec's kernel and the GEMM share.
-struct FastInnerProduct {
-  int32_t weight_summary = 0;
-  /// [row][depth], with the rows `row_bytes` apart.
-  int32_t scaled_rows = 0;
-  Int row_bytes;
+/// The buffers that ScaleRowsSpec's kernel fills for a GEMM.
+struct ScaledRows {
+  /// [row][depth]
+  int32_t elements = 0;
   /// Two f32 for each row: the reciprocal of its scale, which is 0 if it does not qualify, and its
   /// correction.
-  int32_t row_summaries = 0;
+  int32_t summaries = 0;
+
+  auto fields() const { return std::tie(elements, summaries); }
+};
+
+struct FastInnerProduct {
+  int32_t weight_summary = 0;
+  /// Without these, each task of the GEMM scales its own rows, in scratch memory.
+  std::optional<ScaledRows> scaled_rows;
+  /// The distance between scaled rows.
+  Int row_bytes;
   /// Whether K is a multiple of `fast_period`.
   bool has_whole_periods = false;
 
-  auto fields() const {
-    return std::tie(weight_summary, scaled_rows, row_bytes, row_summaries, has_whole_periods);
-  }
+  auto fields() const { return std::tie(weight_summary, scaled_rows, row_bytes, has_whole_periods); }
 };
 
 /// Tests and scales the rows of a GEMM's left operand, whose depth is contiguous.

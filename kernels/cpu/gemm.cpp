@@ -26,18 +26,24 @@ std::optional<int32_t> outliers_of(const GemmSpec& spec) {
   return spec.has<right::Packed>() ? std::get<right::Packed>(spec.form).outliers : std::nullopt;
 }
 
+bool scales_own_rows(const GemmSpec& spec) { return spec.fast && !spec.fast->scaled_rows; }
+
 /// Scratch memory holds, in order: the RangeFinder's vectors, each row's loop counters, the rows' order in a
-/// fast inner product, a packed panel of the right operand or a copy of the left rows (for AMX, outliers or
-/// quantization), and the accumulators.
+/// fast inner product and their scaled copies, a packed panel of the right operand or a copy of the left rows
+/// (for AMX, outliers or quantization), and the accumulators.
 template <class Get>
 auto scratch_layout(const GemmSpec& spec, const Machine& target, Get get) {
   const auto counters = static_cast<int64_t>(spec.row_extents.size() > 1 ? spec.row_extents.size() : 0);
   const auto order = get(spec.rows_per_task) * (8 * counters) + RangeFinder::scratch_bytes;
-  const auto panel = round_up(order + get(spec.rows_per_task) * (spec.fast ? 8 : 0), cache_line);
+  const auto scaled = round_up(order + get(spec.rows_per_task) * (spec.fast ? 8 : 0), cache_line);
+  const auto panel = scales_own_rows(spec) ? scaled + RowScaler::scratch_bytes(get(spec.rows_per_task),
+                                                                               get(spec.fast->row_bytes))
+                                           : scaled;
   const int64_t panel_row = fills_panels(spec) ? spec.tile.vectors * target.vector_bytes : 0;
   struct {
-    decltype(get(Int{})) order, panel, sums;
-  } layout{order, panel, panel + round_up(get(spec.runs.block_depth), int64_t{target.lanes()}) * panel_row};
+    decltype(get(Int{})) order, scaled, panel, sums;
+  } layout{order, scaled, panel,
+           panel + round_up(get(spec.runs.block_depth), int64_t{target.lanes()}) * panel_row};
   if (uses_matrix_tiles(spec.dot()))
     layout.sums = panel + MatrixTiles::scratch_bytes(get(spec.rows_per_task), get(spec.depth));
   if (spec.has<right::IntegerBlocks>())
@@ -95,8 +101,10 @@ class GemmWriter {
                         b_.integer(spec_.depth));
     }
     if (spec_.fast) {
-      fast_.emplace(b_, *spec_.fast, b_.integer(spec_.depth),
-                    b_.offset(b_.scratch(), scratch_layout(spec_, b_.target(), AtLaunch{b_}).order));
+      const auto layout = scratch_layout(spec_, b_.target(), AtLaunch{b_});
+      const Reg depth = b_.integer(spec_.depth);
+      const RowScaler scaler(b_, *spec_.fast, depth, b_.offset(b_.scratch(), layout.scaled), rows_per_task);
+      fast_.emplace(b_, *spec_.fast, scaler, depth, b_.offset(b_.scratch(), layout.order));
     }
     b_.loop(b_.first_task(), b_.end_task(), 1, [&](Reg task) {
       batch_ = unravel(task, task_grid);
@@ -117,15 +125,19 @@ class GemmWriter {
         next_task_panel_ = select(equal((share + 1) * b_.integer(prefetch->tasks_per_share), task + 1),
                                   following, packed_panel(select(panel < panels, panel, 0), b_.index(0)));
       }
+      // A task with the same rows as the previous one reuses their copies.
+      const auto for_new_rows = [&](const std::function<void()>& copy) {
+        const Reg has_new_rows = select(by_rows, equal(inner, 0), (row_blocks > 1) | equal(outer, 0));
+        b_.when(equal(task, b_.first_task()) | has_new_rows, copy);
+      };
       const auto multiply = [&] {
         range_.begin_task();
-        if (fast_) fast_->sort_rows(row_count_, [&](Reg row) { return unsorted_number(row); });
+        if (scales_own_rows(spec_)) for_new_rows([&] { scale_rows(); });
+        if (fast_)
+          fast_->sort_rows(row_count_,
+                           [&](Reg row) { return scales_own_rows(spec_) ? row : unsorted_number(row); });
         list_rows();
-        // A task with the same rows as the previous one reuses their copies.
-        if (matrix_tiles_ || quantized_rows_ || outliers_) {
-          const Reg has_new_rows = select(by_rows, equal(inner, 0), (row_blocks > 1) | equal(outer, 0));
-          b_.when(equal(task, b_.first_task()) | has_new_rows, [&] { copy_rows(); });
-        }
+        if (matrix_tiles_ || quantized_rows_ || outliers_) for_new_rows([&] { copy_rows(); });
         b_.loop(0, runs_, runs_per_block_, [&](Reg first_run) {
           b_.loop(first_panel_, end_panel_, 1, [&](Reg panel) { write_block(first_run, panel); });
         });
@@ -156,7 +168,10 @@ class GemmWriter {
   }
 
   /// The number of one of this task's rows.
-  Reg row_number(Reg row) { return fast_ ? fast_->row_number(row) : unsorted_number(row); }
+  Reg row_number(Reg row) {
+    if (!fast_) return unsorted_number(row);
+    return scales_own_rows(spec_) ? unsorted_number(fast_->slot_at(row)) : fast_->slot_at(row);
+  }
 
   Reg unsorted_number(Reg row) {
     if (!spec_.live_rows) return first_row_ + row;
@@ -216,6 +231,14 @@ class GemmWriter {
   }
 
   Reg left_row(Reg row) { return address_of(b_, spec_.left, counters_of(row)); }
+
+  void scale_rows() {
+    b_.loop(0, row_count_, 1, [&](Reg row) {
+      Regs counters = batch_;
+      for (const Reg counter : unravel(unsorted_number(row), row_extents_)) counters.push_back(counter);
+      fast_->rows().scale(row, address_of(b_, spec_.left, counters));
+    });
+  }
 
   void copy_rows() {
     if (outliers_) {
@@ -346,7 +369,7 @@ class GemmWriter {
     MicroKernel fast = plain;
     fast.is_fast = true;
     fast.whole_runs = spec_.fast->has_whole_periods;
-    fast.left_row = [&](Reg within) { return fast_->scaled_row(row_number(first_row + within)); };
+    fast.left_row = [&](Reg within) { return fast_->rows().elements(fast_->slot_at(first_row + within)); };
     const auto multiplying = [&](const MicroKernel& product) {
       return [&] {
         multiply_tile(b_, product);
@@ -383,8 +406,8 @@ class GemmWriter {
                         .sums = b_.offset(sums, row * row_bytes_),
                         .on_store = [&](Reg value, Reg mask) { range_.add(range, value, mask); }};
       if (fast_) {
-        finished.correct = [&, number = row_number(first_row + row)](Reg sum, int column) {
-          return fast_->corrected(sum, is_fast, number, panel * width_ + column);
+        finished.correct = [&, slot = fast_->slot_at(first_row + row)](Reg sum, int column) {
+          return fast_->corrected(sum, is_fast, slot, panel * width_ + column);
         };
       } else if (outliers_) {
         finished.correct = [&](Reg sum, int column) {

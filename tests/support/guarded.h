@@ -30,13 +30,13 @@ class GuardedMemory {
 };
 
 /// Runs a graph for the CPU once for each edge, with guard pages around every input, output, constant and
-/// block of the arena, and around the scratch memory. A stray access ends the process. `graph` must have the
-/// pass "reuse_memory" disabled.
+/// block of the arena, and around the scratch memory. A stray access ends the process. `graph` must be made
+/// `with_separate_blocks`.
 testing::AssertionResult stays_in_its_buffers(const Graph& graph, const std::vector<Tensor>& inputs,
                                               const Outputs& expected);
 
 inline Options with_separate_blocks(Options options) {
-  options.disabled_passes.emplace_back("reuse_memory");
+  options.disabled_passes.insert(options.disabled_passes.end(), {"reuse_memory", "split_batches"});
   return options;
 }
 

@@ -11,6 +11,14 @@ namespace {
 constexpr int64_t least_side = 192;
 // Their summaries fill a cache line.
 constexpr int64_t rows_per_task = 8;
+// Four blocks of rows for each thread, so that no task has to share its rows for the sake of balance.
+constexpr int64_t least_own_rows_per_thread = 512;
+
+/// Scaled in the GEMM's own task, a row stays in cache, and the arena needs no copy of the operand. But where
+/// threads share out the columns, each of them would scale every row.
+bool tasks_scale_own_rows(Size rows, const GemmConfig& config, int threads) {
+  return rows >= least_own_rows_per_thread * std::max(threads, 2) && *config.rows_outermost != 0;
+}
 
 }  // namespace
 
@@ -27,20 +35,26 @@ bool suits_fast_inner_product(const Planner& planner, const Node& matmul) {
          is_enabled(planner.settings, optional_stage::fast_inner_product);
 }
 
-kernels::FastInnerProduct add_row_scaling(Planner& planner, const Node& matmul, const PanelLayout& layout,
-                                          const LeftRows& left, StepDraft& gemm) {
+kernels::FastInnerProduct plan_fast_inner_product(Planner& planner, const Node& matmul,
+                                                  const PanelLayout& layout, const GemmConfig& config,
+                                                  const LeftRows& left, StepDraft& gemm) {
   const auto weight = planner.ir[planner.ir.base_of(matmul.inputs[1])].as<prim::Constant>()->weight;
   const int64_t depth = layout.words();
   const Size rows = left.loops.extents.elements();
   const int64_t row_bytes = kernels::odd_multiple(round_up(4 * depth, cache_line), cache_line);
   const Buffer summary = planner.packed(
       weight, f32, [weight, layout](int threads) { return summarize_weight(*weight, layout, threads); });
-  const Buffer scaled = planner.new_block({f32, {rows * (row_bytes / 4)}}, {0});
-  const Buffer row_summaries = planner.new_block({f32, {rows * 2}}, {0});
-  const auto buffers_in = [&](StepDraft& draft) {
-    return kernels::FastInnerProduct{draft.access(summary, {}).buffer, draft.access(scaled, {}).buffer,
-                                     draft.pass(row_bytes), draft.access(row_summaries, {}).buffer};
+  kernels::FastInnerProduct fast{.weight_summary = gemm.access(summary, {}).buffer,
+                                 .row_bytes = gemm.pass(row_bytes),
+                                 .has_whole_periods = depth % kernels::fast_period == 0};
+  if (tasks_scale_own_rows(rows, config, planner.settings.threads)) return fast;
+
+  const Buffer elements = planner.new_block({f32, {rows * (row_bytes / 4)}}, {0});
+  const Buffer summaries = planner.new_block({f32, {rows * 2}}, {0});
+  const auto scaled_rows_in = [&](StepDraft& draft) {
+    return kernels::ScaledRows{draft.access(elements, {}).buffer, draft.access(summaries, {}).buffer};
   };
+  fast.scaled_rows = scaled_rows_in(gemm);
 
   StepDraft draft = planner.new_step(runtime::StepKind::row);
   draft.step.tasks = ceil_div(rows, rows_per_task);
@@ -49,14 +63,12 @@ kernels::FastInnerProduct add_row_scaling(Planner& planner, const Node& matmul, 
       .depth = draft.pass(depth),
       .tasks = draft.pass(draft.step.tasks),
       .left = draft.access(left.buffer, {left.offset, left.loops.steps}),
-      .fast = buffers_in(draft)};
+      .fast = {draft.access(summary, {}).buffer, scaled_rows_in(draft), draft.pass(row_bytes)}};
   if (left.live) spec.live_rows = draft.access(*left.live, {}).buffer;
-  draft.result = spec.fast.scaled_rows;
+  draft.result = spec.fast.scaled_rows->elements;
   draft.step.bytes = rows * (8 * depth);
   draft.cycles = floor_div(draft.step.bytes, 16);
   add_step(planner, std::move(draft), std::move(spec));
-  kernels::FastInnerProduct fast = buffers_in(gemm);
-  fast.has_whole_periods = depth % kernels::fast_period == 0;
   return fast;
 }
 

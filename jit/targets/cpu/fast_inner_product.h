@@ -19,8 +19,9 @@ struct LeftRows {
   std::optional<Buffer> live;
 };
 
-/// Adds the step that scales the rows, and gives the GEMM's draft the buffers that it then reads.
-kernels::FastInnerProduct add_row_scaling(Planner& planner, const Node& matmul, const PanelLayout& layout,
-                                          const LeftRows& left, StepDraft& gemm);
+/// Gives the GEMM's draft its buffers, and adds a step that scales the rows unless the GEMM's tasks do.
+kernels::FastInnerProduct plan_fast_inner_product(Planner& planner, const Node& matmul,
+                                                  const PanelLayout& layout, const GemmConfig& config,
+                                                  const LeftRows& left, StepDraft& gemm);
 
 }  // namespace jitney::jit::cpu

@@ -331,7 +331,7 @@ bool lower_matmul(Planner& planner, const Cpu& cpu, FusedKernel kernel) {
                                                                 : fewest_pixels_for_fast_inner_product)) {
     const LeftRows rows{left.buffer, domain[left.address].offset, steps_of(domain, left.address, Role::row),
                         spec.live_rows ? std::optional(live->buffer) : std::nullopt};
-    spec.fast = add_row_scaling(planner, matmul, *layout, rows, draft);
+    spec.fast = plan_fast_inner_product(planner, matmul, *layout, config, rows, draft);
   }
   if (layout && problem.matrices == 1 && !spec.range && !spec.live_rows && !spec.fast && config.kc == depth &&
       !has_narrow_form(ir, matmul) && !problem.widens_panels)

@@ -147,6 +147,28 @@ TEST(FastInnerProduct, ARowsBitsDependOnThatRowAlone) {
   EXPECT_TRUE(tensors_agree(product(x, weight, fast()), expected));
 }
 
+TEST(FastInnerProduct, ManyRowsAreScaledInsideTheGemm) {
+  // So deep and wide that a block of rows meets several blocks of K, and several groups of panels.
+  constexpr int64_t depth = 530;
+  constexpr int64_t repeats = 31;
+  const Tensor weight = noise({depth, 1000}, 2);
+  const Tensor few = changed(noise({rows, depth}), [](float value, int64_t row, int64_t k) {
+    return row % 5 == 1 && k == row ? 1e9F : value * spread(row, 1e6);
+  });
+  const auto repeated = [&](const Tensor& matrix) {
+    return changed(noise({repeats * rows, matrix.shape().back()}),
+                   [&](float, int64_t row, int64_t column) { return row_of(matrix, row % rows)[column]; });
+  };
+  const Tensor many = repeated(few);
+  const Tensor expected = repeated(product(few, weight, fast()));
+  for (const int threads : {1, 3}) {
+    const Graph model = graph([&](Value left) { return matmul(left, weight); }, fast(threads));
+    EXPECT_TRUE(same_bits(run(model, {many})[0], expected));
+    EXPECT_THAT(profile(model, {many}, 1),
+                testing::ElementsAre(testing::Field(&StepProfile::kernel, testing::HasSubstr("_fip"))));
+  }
+}
+
 TEST(FastInnerProduct, OddWeightsStayInTheirColumns) {
   const Tensor x = noise({rows, 300});
   const Tensor weight = changed(noise({300, columns}, 2), [](float value, int64_t k, int64_t column) {
@@ -172,22 +194,25 @@ TEST(FastInnerProduct, ServesEpiloguesConvolutionsAndPadding) {
     EXPECT_THAT(profile(model, inputs, 1),
                 testing::Contains(testing::Field(&StepProfile::kernel, testing::HasSubstr("_fip"))));
   };
-  expect_fast([](Value x) { return tanh(matmul(x, noise({wide, wide}, 2)) / 16) + x; },
-              {noise({3, 50, wide})});
-  expect_fast(
-      [](Value x) {
-        return conv(relu(conv(x, noise({wide, 8, 1, 1}, 2))), noise({300, wide, 1, 1}, 3), {},
-                    {.strides = {2, 2}});
-      },
-      {noise({3, 8, 13, 11})});
   std::mt19937 random(1);
-  expect_fast(
-      [](Value x, Value mask) {
-        const Value hidden = Encoder{Encoder::adding(-FLT_MAX)}(x, mask);
-        return masked_mean(
-            matmul(tanh(matmul(hidden, noise({Encoder::width, wide}, 2))), noise({wide, wide}, 3)), mask);
-      },
-      {noise({9, 30, Encoder::width}), random_mask(9, 30, random)});
+  // With the larger batch, the GEMM's tasks scale their own rows.
+  for (const int64_t batch : {3, 40}) {
+    expect_fast([](Value x) { return tanh(matmul(x, noise({wide, wide}, 2)) / 16) + x; },
+                {noise({batch, 50, wide})});
+    expect_fast(
+        [](Value x) {
+          return conv(relu(conv(x, noise({wide, 8, 1, 1}, 2))), noise({300, wide, 1, 1}, 3), {},
+                      {.strides = {2, 2}});
+        },
+        {noise({batch, 8, 13, 11})});
+    expect_fast(
+        [](Value x, Value mask) {
+          const Value hidden = Encoder{Encoder::adding(-FLT_MAX)}(x, mask);
+          return masked_mean(
+              matmul(tanh(matmul(hidden, noise({Encoder::width, wide}, 2))), noise({wide, wide}, 3)), mask);
+        },
+        {noise({3 * batch, 30, Encoder::width}), random_mask(3 * batch, 30, random)});
+  }
 }
 
 }  // namespace
