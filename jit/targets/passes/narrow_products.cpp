@@ -13,18 +13,6 @@ NodeId narrowed(Ir& ir, NodeId id, DType half) {
   return with_base(ir, id, was_widened ? ir[base].inputs[0] : ir.cast(base, half));
 }
 
-/// What a max pool on a GPU reads, if nothing else does. Rounding keeps the order of numbers, so it may come
-/// first.
-std::optional<NodeId> pooled_by(const Ir& ir, const std::vector<int32_t>& uses, NodeId id) {
-  const auto* reduce = ir[id].as<prim::Reduce>();
-  if (reduce == nullptr || reduce->op != ScalarOp::max || !ir[id].on_device()) return std::nullopt;
-  do {
-    id = ir[id].inputs[0];
-    if (uses[id] != 1 || !ir[id].on_device()) return std::nullopt;
-  } while (ir[id].is<prim::View>() || ir[id].is<prim::Pad>());
-  return ir[id].is_static || exact_half(ir, id) ? std::nullopt : std::optional(id);
-}
-
 /// For each activation, the 16-bit type to store it in instead of f32, which saves the kernel that would make
 /// a rounded copy. All its readers must round it to that type. Additions, as in a residual connection, may
 /// read it too if one of the rounding readers reads all of it.
@@ -60,7 +48,6 @@ std::vector<std::optional<DType>> choose_storage(const Ir& ir, const std::vector
     const bool may_round = !its.need_f32 && (its.round_all || !its.include_sums);
     if (may_round && !ir[id].is<prim::Input>() && !ir[id].is_static && !exact_half(ir, id))
       stored[id] = its.half;
-    if (const auto pooled = stored[id] ? pooled_by(ir, uses, id) : std::nullopt) stored[*pooled] = stored[id];
   }
   return stored;
 }
