@@ -76,8 +76,9 @@ struct Options {
   std::vector<std::string> disabled_passes = {};
   /// Receives each stage of a plan's construction as text: "trace", each pass, each "kernel", and "plan".
   std::function<void(std::string_view stage, std::string_view text)> observer = {};
-  /// Receives, on any thread, why a call traced or compiled (topic "cache") and warnings (topic "warning").
-  /// Without it, the topics that JITNEY_LOG lists go to standard error.
+  /// Receives, on any thread, why a call traced or compiled (topic "cache"), why a target is left out
+  /// ("targets"), what the tuner timed ("tune"), and warnings ("warning"). Without it, the topics that
+  /// JITNEY_LOG lists go to standard error.
   std::function<void(std::string_view topic, std::string_view message)> log = {};
 
   /// The number of the GPU that the target "cuda" uses.

@@ -109,7 +109,7 @@ void GemmEpilogue::finish_in_registers(const Regs& sums) {
 
 void GemmEpilogue::finish_in_shared_memory(const Regs& sums) {
   const PartialSums& partial = block_.partial;
-  const int run = spec_.uses_warpgroups ? std::max(2, spec_.lanes) : 2;
+  const int run = spec_.uses_warpgroups ? column_run(spec_.lanes) : 2;
   partial.await_free_memory();
   block_.warp.for_runs(run, [&](int row, int column) {
     const Reg own = block_.warp_row + block_.warp.lane_row() + row;

@@ -76,15 +76,17 @@ struct GemmTile {
   int32_t depth_blocks = 1;
   /// How many blocks the registers of a multiprocessor have to hold.
   int32_t resident_blocks = 1;
-  /// For warpgroups: whether a step's multiplies go on during the next step, which takes one more stage.
-  int32_t pending_multiplies = 0;
 
   int threads() const { return row_warps * column_warps * depth_warps * warp_size; }
   auto fields() const {
     return std::tie(rows, columns, depth, stages, row_warps, column_warps, depth_warps, depth_blocks,
-                    resident_blocks, pending_multiplies);
+                    resident_blocks);
   }
 };
+
+/// The neighbouring columns of the result that a lane of a warpgroup holds, given the epilogue's lanes. The
+/// weight is packed to match.
+constexpr int column_run(int lanes) { return lanes > 2 ? lanes : 2; }
 
 /// A convolution's padding: the operand is zero unless `offset` plus the counters times `steps` is in [0,
 /// size).

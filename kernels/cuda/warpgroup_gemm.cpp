@@ -16,6 +16,9 @@
 namespace jitney::kernels::cuda {
 namespace {
 
+/// A step's multiplies go on during the next step if the pipeline can spare them a stage.
+int pending_multiplies(const GemmTile& tile) { return tile.stages > 3 ? 1 : 0; }
+
 // The swizzle repeats after this many bytes, and tiles start at multiples of it. The barriers come first.
 constexpr int tile_alignment = 1024;
 constexpr int registers_of_a_multiprocessor = 64 * 1024;
@@ -39,7 +42,7 @@ class WarpgroupGemmWriter {
         tile_(spec.tile),
         block_(b, spec, tile_alignment),
         epilogue_(block_, spare_registers(tile_)),
-        lead_(tile_.stages - 1 - tile_.pending_multiplies),
+        lead_(tile_.stages - 1 - pending_multiplies(tile_)),
         is_first_thread_(equal(thread_index(b), 0)) {}
 
   void write(Constants constants) {
@@ -83,7 +86,7 @@ class WarpgroupGemmWriter {
     const Reg next = step + lead_;
     b_.when(is_first_thread_ & (next >= tile_.stages) & (next < block_.steps), [&] { fetch_weights(next); });
     fetch_left_if_any(next);
-    return await_multiplies(sums, tile_.pending_multiplies);
+    return await_multiplies(sums, pending_multiplies(tile_));
   }
 
   Reg await_multiplies(Reg sums, int pending) {

@@ -89,8 +89,7 @@ constexpr GemmTile of_warpgroups(int32_t rows, int32_t columns, int32_t stages, 
           .stages = stages,
           .row_warps = rows / 16,
           .depth_blocks = split,
-          .resident_blocks = resident_blocks,
-          .pending_multiplies = stages > 3 ? 1 : 0};
+          .resident_blocks = resident_blocks};
 }
 
 constexpr TimedTile warpgroup_tiles[] = {

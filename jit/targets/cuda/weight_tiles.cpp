@@ -31,7 +31,7 @@ class TileMover {
         offset_(layout.offset),
         rows_(offsets_of(layout.depth)),
         columns_(offsets_of(layout.columns)),
-        run_(std::max(2, lanes)) {}
+        run_(kernels::cuda::column_run(lanes)) {}
 
   int64_t tiles() const { return packed_.shape().elements() / (weight_tile_columns * tile_depth); }
 
