@@ -247,10 +247,9 @@ bool lower_matmul(Planner& planner, FusedKernel kernel, const FusedKernel*& padd
     const Size weight_bytes = tiled ? Size(weight_tile_bytes(*tiled))
                                     : dense_bytes(spec, draft, right_extents, ir[matmul.inputs[1]]);
     const Size bytes = choose(is_less(most_prefetched_bytes, weight_bytes), 0, weight_bytes);
-    spec.prefetch = {static_cast<int32_t>(draft.step.buffers.size()),
-                     {.slot = static_cast<int32_t>(draft.step.integers.size())}};
-    draft.step.integers.push_back(bytes);
-    draft.step.buffers.push_back(draft.step.buffers[spec.right.buffer]);
+    // `chain_prefetches` replaces both, so the count is never baked into the kernel.
+    spec.prefetch = {draft.access(right, {right_start.offset, {}}).buffer,
+                     {.slot = static_cast<int32_t>(draft.pass_list(std::span(&bytes, 1)).value)}};
   }
   step.examine(spec.left, extents);
   step.examine(spec.right, right_extents);

@@ -103,8 +103,7 @@ constexpr TimedTile warpgroup_tiles[] = {
 
 Size estimate_nanoseconds(const GemmTile& tile, const GemmSizes& sizes, const Gpu& gpu) {
   const TimedTile& times = *std::ranges::find_if(warpgroup_tiles, [&](const TimedTile& timed) {
-    return timed.tile.rows == tile.rows && timed.tile.columns == tile.columns &&
-           timed.tile.stages == tile.stages;
+    return timed.tile.rows == tile.rows && timed.tile.columns == tile.columns;
   });
   const auto [turns, steps] = work_of(tile, sizes, gpu);
   const Size whole = times.start + turns * (times.block + steps * times.step) +
